@@ -1,0 +1,15 @@
+find_package(Threads REQUIRED)
+find_package(PkgConfig REQUIRED)
+find_package(Boost 1.81 REQUIRED)
+find_package(fmt REQUIRED)
+find_package(CLI11 REQUIRED)
+find_package(SQLite3 REQUIRED)
+set(Protobuf_USE_STATIC_LIBS ON) # Each shared C++ library adds to the start of every command.
+find_package(Protobuf REQUIRED)
+pkg_check_modules(xxhash REQUIRED IMPORTED_TARGET libxxhash)
+
+find_package(ZLIB REQUIRED)
+find_package(pugixml REQUIRED)
+find_package(yaml-cpp REQUIRED)
+find_library(TASKBAG_LIBCSV csv REQUIRED)
+set(TASKBAG_READERS ZLIB::ZLIB pugixml::pugixml yaml-cpp ${TASKBAG_LIBCSV})

@@ -1,0 +1,96 @@
+#pragma once
+
+#include <filesystem>
+#include <functional>
+#include <map>
+#include <optional>
+#include <string>
+#include <vector>
+
+#include "net/link.h"
+#include "net/loop.h"
+#include "proto/wire.pb.h"
+#include "taskbag/error.h"
+#include "taskbag/ids.h"
+
+namespace taskbag::client {
+
+// Where a bag is, and how hard to try to reach it.
+struct Address {
+  std::filesystem::path directory;
+  Duration first_patience{};                     // For the first connection.
+  Duration patience = std::chrono::seconds(30);  // For each later one.
+  // Optional, and called when nobody answers. True means that the bag is now served, or is about to be.
+  std::function<bool()> open_bag;
+};
+
+// A conversation with a bag that outlasts connections and servers: it reconnects, and resends what was not answered.
+// It connects once the loop runs. Its callbacks are called only by the loop.
+class Session {
+ public:
+  // A refusal is a reply too: see check().
+  using Callback = std::function<void(pb::Reply&)>;
+
+  struct Handlers {
+    // Called on each new connection, before anything is resent: the place to join, watch or consume again.
+    std::function<void()> on_connect;
+    Callback on_push;
+    // The session has given up for good. Without this handler the error is thrown out of the loop.
+    std::function<void(const Error&)> on_failure;
+  };
+
+  Session(net::Loop& loop, Address address, Handlers handlers = {}, pb::Scope scope = pb::ADMIN);
+  // Says goodbye, which ends its leases and receipts at once.
+  ~Session();
+
+  // Takes effect once, however often the connection breaks. `staged` are the parts of a submit.
+  void request(pb::Request request, Callback callback = {}, std::vector<pb::Tasks> staged = {});
+  // For what belongs to one connection. It is dropped, unanswered, if that is broken or breaks.
+  void request_here(pb::Request request, Callback callback = {});
+  // Runs the loop until the answer is there, and throws a refusal. Not for use inside a handler.
+  pb::Reply call(pb::Request request, std::vector<pb::Tasks> staged = {});
+
+  // From now on, send heartbeats: the caller holds leases.
+  void keep_alive();
+
+  ClientId id() const { return id_; }
+  bool connected() const { return welcomed_; }
+  const pb::Welcome& welcome() const { return welcome_; }
+
+ private:
+  struct Pending {
+    std::string frames;
+    Callback callback;
+    Duration first_sent{};
+    bool lasting = false;
+  };
+
+  void connect();
+  void receive(std::string_view frame);
+  void greet(const pb::Welcome& welcome);
+  void disconnect();
+  void fail(const Error& error);
+  void beat();
+  Pending& enter(pb::Request& request, Callback callback);
+
+  net::Loop& loop_;
+  Address address_;
+  Handlers handlers_;
+  pb::Scope scope_;
+  ClientId id_;
+  std::optional<net::Link> link_;
+  pb::Welcome welcome_;
+  bool welcomed_ = false;
+  bool keeping_alive_ = false;
+  Duration lost_at_;
+  Duration patience_;
+  std::uint64_t next_request_ = 1;
+  std::map<std::uint64_t, Pending> pending_;
+  net::Timer retry_;
+  net::Timer heartbeat_;
+};
+
+// Throws the reply's failure, if it is one.
+pb::Reply& check(pb::Reply& reply);
+
+}  // namespace taskbag::client
