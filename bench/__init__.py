@@ -1,0 +1,1 @@
+"""Benchmarks of taskbag beside its peers. Run them through ./dev bench."""

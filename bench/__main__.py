@@ -1,0 +1,47 @@
+"""Runs benchmarks and prints a table for each. Exits 1 if one of them fails or misses a target."""
+
+import argparse
+import signal
+import sys
+
+from . import latency, memory, queue, spawn, startup, sweep
+from .figures import table
+from .process import Failure
+
+BENCHMARKS = {
+    "queue": queue.measure,
+    "latency": latency.measure,
+    "spawn": spawn.measure,
+    "startup": startup.measure,
+    "memory": memory.measure,
+    "sweep": sweep.measure,
+}
+
+
+def meets_its_targets(name: str) -> bool:
+    print(f"\n## {name}\n", flush=True)
+    try:
+        figures = BENCHMARKS[name]()
+    except Failure as failure:
+        print(f"Not measured: {failure}", flush=True)
+        return False
+    print(table(figures), flush=True)
+    return not any(figure.missed for figure in figures)
+
+
+def main() -> int:
+    parser = argparse.ArgumentParser(prog="./dev bench", description=__doc__)
+    parser.add_argument("names", nargs="*", metavar="NAME", help=f"{', '.join(BENCHMARKS)}; all by default")
+    names = parser.parse_args().names or list(BENCHMARKS)
+    for name in names:
+        if name not in BENCHMARKS:
+            parser.error(f"there is no benchmark {name}; choose from {', '.join(BENCHMARKS)}")
+    signal.signal(signal.SIGTERM, signal.default_int_handler)  # Unwinding is what stops the servers.
+    try:
+        return 0 if all([meets_its_targets(name) for name in names]) else 1
+    except KeyboardInterrupt:
+        return 130
+
+
+if __name__ == "__main__":
+    sys.exit(main())

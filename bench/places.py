@@ -1,0 +1,22 @@
+"""Where the programs are, and where the benchmarks write."""
+
+import os
+import tempfile
+from collections.abc import Iterator
+from contextlib import contextmanager
+from pathlib import Path
+
+BUILD = Path(os.environ.get("TASKBAG_BUILD", "build")).resolve()
+TASKBAG = BUILD / "taskbag"
+PEER_LOAD = BUILD / "bench/peer_load"
+DEBIAN_REDIS = BUILD / "peers/debian/usr/bin/redis-server"
+CONDA_REDIS = BUILD / "peers/conda/bin/redis-server"
+GEARMAN = BUILD / "peers/debian/usr/sbin/gearmand"
+PARALLEL = BUILD / "peers/debian/usr/bin/parallel"
+
+
+@contextmanager
+def scratch() -> Iterator[Path]:
+    """An empty directory. It is not under /tmp, which may be memory, where a sync costs nothing."""
+    with tempfile.TemporaryDirectory(prefix="scratch-", dir=BUILD) as name:
+        yield Path(name)

@@ -1,0 +1,68 @@
+# shellcheck shell=bash disable=SC2034
+# The Debian 12 packages that ./dev needs, and how it gets them. None that is installed brings a service.
+
+build_packages=(
+  g++ cmake ninja-build ccache mold pkg-config protobuf-compiler
+  libboost1.81-dev libprotobuf-dev libsqlite3-dev libpugixml-dev libyaml-cpp-dev libcsv-dev zlib1g-dev libxxhash-dev
+  libcli11-dev libfmt-dev
+)
+unit_test_packages=(libgtest-dev libgmock-dev librapidcheck-dev)
+program_test_packages=(python3-pytest python3-pytest-xdist strace)
+format_packages=(git python3 clang-format-19)
+lint_packages=("${format_packages[@]}" clang-tidy-19 clang-tools-19 mypy flake8 shellcheck)
+
+# Installing these would start and enable services (parallel through sysstat), so they are only unpacked.
+peer_packages=(redis-server redis-tools gearman-job-server parallel)
+# What the benchmarks and the unpacked peers run on.
+bench_packages=(
+  python3 make perl procps
+  libatomic1 libjemalloc2 liblzf1 libssl3 libsystemd0
+  libboost-program-options1.74.0 libevent-2.1-7 libevent-pthreads-2.1-7 libhiredis0.14 libmariadb3 libmemcached11 libpq5
+)
+
+apt_as_root() {
+  local command=(env DEBIAN_FRONTEND=noninteractive NEEDRESTART_SUSPEND=1 apt-get -qq "$@")
+  if [[ $EUID -ne 0 ]]; then command=(sudo "${command[@]}"); fi
+  "${command[@]}"
+}
+
+# One broken source fails the whole update, although the packages may come from the others.
+refresh_package_lists() {
+  apt_as_root update || echo "dev: could not refresh every package list; trying with those at hand" >&2
+}
+
+# Installs those of the named packages that are missing.
+need() {
+  local missing
+  if ! command -v dpkg-query > /dev/null; then
+    echo "dev: this is not Debian, so nothing is installed. You need the equivalents of: $*" >&2
+    return
+  fi
+  mapfile -t missing < <(
+    printf '%s\n' "$@" |
+      grep -vxFf <(dpkg-query -Wf '${db:Status-Status} ${Package}\n' | sed -n 's/^installed //p')
+  )
+  if [[ ${#missing[@]} -eq 0 ]]; then return; fi
+  echo "dev: installing ${missing[*]}" >&2
+  refresh_package_lists
+  apt_as_root install --yes --no-install-recommends "${missing[@]}"
+}
+
+# Puts Debian's peers under DIRECTORY/debian and, where micromamba is at hand, a newer Redis under DIRECTORY/conda.
+unpack_peers() (
+  mkdir -p "$1"
+  cd "$1" || exit
+  if [[ ! -d debian ]]; then
+    echo "dev: unpacking ${peer_packages[*]} under $1" >&2
+    refresh_package_lists
+    apt-get -qq -o APT::Sandbox::User="$(id -un)" download "${peer_packages[@]}"
+    for archive in *.deb; do dpkg-deb --extract "$archive" unpacking; done
+    rm ./*.deb
+    mv unpacking debian
+  fi
+  if [[ ! -x conda/bin/redis-server ]] && command -v micromamba > /dev/null; then
+    echo "dev: installing conda-forge's redis-server under $1" >&2
+    micromamba create --quiet --yes --prefix "$1/conda" --channel conda-forge redis-server ||
+      echo "dev: going on with Debian's Redis alone" >&2
+  fi
+)
