@@ -10,10 +10,10 @@ from .peers import Peer, gearman_setups, redis_setups
 from .process import MIB, Process, memory_bytes
 from .rounds import medians
 
-WINDOWS = (4_000, 16_000)
 # Each run lasts a second or two.
 TASKS = 2_000_000
 REDIS_TASKS = 400_000
+GEARMAN_TASKS = 1_000_000
 LONG_RUN_TASKS = 20_000_000
 BACKLOG = 1_000_000
 
@@ -52,8 +52,12 @@ def behind_backlog(redis: Peer) -> Figure:
 
 
 def measure() -> list[Figure]:
-    redises, gearmans = redis_setups(*WINDOWS), gearman_setups(*WINDOWS)
-    rates = medians([*redises, None, *gearmans], lambda peer: rate(peer, REDIS_TASKS if peer in redises else TASKS))
+    redises, gearmans = redis_setups(4_000, 16_000), gearman_setups(1_000, 4_000, 16_000)
+
+    def short_run(peer: Peer | None) -> float:
+        return rate(peer, REDIS_TASKS if peer in redises else GEARMAN_TASKS if peer in gearmans else TASKS)
+
+    rates = medians([*redises, None, *gearmans], short_run)
     redis, gearman = (max(setups, key=lambda setup: rates[setup]) for setups in (redises, gearmans))
     return [
         Figure("Life cycles", rates[None], "/s", str(gearman), rates[gearman]),
