@@ -1,13 +1,20 @@
 #pragma once
 
 #include <span>
+#include <string>
 #include <string_view>
 
 #include "proto/model.pb.h"
+#include "workflow/shell_script.h"
 
 namespace taskbag::workflow {
 
 // The command of one row of a sweep. Every column that the template names is in `row`.
 pb::Command expand(const pb::Template& command, std::span<const std::string_view> row);
+
+// Appends the word to `text`, with spaces between the values of a list.
+void expand_word(const pb::Template::Word& word, std::span<const Values> row, std::string& text);
+// Appends the argv of a template that is no script. A word that is nothing but a list gives an argument for each value.
+void expand_arguments(const pb::Template& words, std::span<const Values> row, pb::Command& command);
 
 }  // namespace taskbag::workflow

@@ -1,0 +1,44 @@
+#include "workflow/command.h"
+
+#include <vector>
+
+namespace taskbag::workflow {
+
+pb::Command expand(const pb::Template& command, std::span<const std::string_view> row) {
+  std::vector<Values> values;
+  values.reserve(row.size());
+  for (const std::string_view& cell : row) values.emplace_back(&cell, 1);
+  pb::Command expanded;
+  if (command.shell()) {
+    ShellScript(command).expand("-c", values, expanded);
+  } else {
+    expand_arguments(command, values, expanded);
+  }
+  return expanded;
+}
+
+void expand_word(const pb::Template::Word& word, std::span<const Values> row, std::string& text) {
+  for (const pb::Template::Piece& piece : word.pieces()) {
+    if (!piece.has_column()) {
+      text += piece.text();
+      continue;
+    }
+    const Values values = row[piece.column()];
+    for (std::size_t i = 0; i < values.size(); ++i) {
+      if (i > 0) text += ' ';
+      text += values[i];
+    }
+  }
+}
+
+void expand_arguments(const pb::Template& words, std::span<const Values> row, pb::Command& command) {
+  for (const pb::Template::Word& word : words.words()) {
+    if (word.pieces_size() == 1 && word.pieces(0).has_column()) {
+      for (const std::string_view value : row[word.pieces(0).column()]) command.add_argv()->assign(value);
+    } else {
+      expand_word(word, row, *command.add_argv());
+    }
+  }
+}
+
+}  // namespace taskbag::workflow

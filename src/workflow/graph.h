@@ -1,0 +1,117 @@
+#pragma once
+
+#include <compare>
+#include <cstdint>
+#include <filesystem>
+#include <map>
+#include <memory>
+#include <optional>
+#include <string>
+#include <string_view>
+#include <vector>
+
+#include "proto/model.pb.h"
+#include "taskbag/ids.h"
+#include "taskbag/units.h"
+#include "workflow/refusal.h"
+#include "workflow/table.h"
+
+// A workflow in memory, whatever format it came in. What many tasks share is stored once, and named by its index.
+namespace taskbag::workflow {
+
+struct Graph;
+
+// The templates' columns are the graph's parameters, then the task's inputs, then its outputs.
+struct Command {
+  pb::Template words;
+  std::vector<pb::Template::Word> env;  // NAME=VALUE
+  std::string stdin_file, stdout_file, stderr_file;
+};
+
+// What the tasks of one step have in common. In a DAX, each task has its own.
+struct Recipe {
+  std::string name;
+  Place place;
+  std::optional<Command> command;
+  std::string obstacle;  // Why there is neither a command nor a sub-workflow, as the rest of a sentence about the task.
+  std::shared_ptr<const Graph> sub_workflow;
+  std::map<std::string, std::uint64_t> needs;  // "cores", "memory" in bytes, "gpus", or a name of the user's.
+  std::optional<std::uint32_t> retries;
+  std::optional<Duration> timeout;
+  std::vector<std::uint32_t> parameters;  // It has a task for each combination of their values.
+};
+
+struct File {
+  std::string name;
+  std::uint32_t line = 0;  // Where it is first named, if that is known more exactly than its task's place.
+  bool is_program = false;
+};
+
+struct Use {
+  std::uint32_t file = 0;
+  bool reads = false;
+  bool writes = false;
+  bool optional = false;              // The file may be absent.
+  bool transfer = true;               // An output that is to be delivered.
+  std::optional<std::uint64_t> size;  // In bytes. The uses of one file may disagree.
+};
+
+struct Task {
+  std::string id;
+  std::uint32_t recipe = 0;
+  std::uint32_t combination = 0;  // Of the recipe's parameters, with the last varying fastest.
+  std::optional<double> runtime;  // In seconds. Zero is a measurement.
+  std::vector<Use> uses;
+};
+
+struct Edge {
+  TaskIndex child = 0;
+  TaskIndex parent = 0;
+
+  auto operator<=>(const Edge&) const = default;
+};
+
+struct Parameter {
+  std::string name;
+  Cells values;
+};
+
+// Where to look for the inputs that no task makes.
+struct InputSources {
+  std::optional<std::filesystem::path> input_directory;
+  std::map<std::string, std::vector<std::string>> replicas;  // Absolute paths or URLs, the best first.
+  std::vector<std::filesystem::path> neighbourhoods;         // The directories of the workflow's files.
+};
+
+struct Graph {
+  std::string name;                 // The file's stem.
+  std::filesystem::path directory;  // Where the tasks run. It is absolute.
+  std::vector<Parameter> parameters;
+  std::vector<Recipe> recipes;
+  std::vector<File> files;
+  std::vector<Task> tasks;  // In the file's order, which is not a run order. A sub-workflow is one task.
+  std::vector<Edge> edges;  // Declared and implied: sorted, each once, and without a cycle.
+  InputSources sources;
+  std::vector<std::string> warnings;
+
+  const Recipe& recipe(const Task& task) const { return recipes[task.recipe]; }
+};
+
+// Sets `values[p]` to the task's value of each parameter p of its recipe.
+void parameter_values(const Graph& graph, const Task& task, std::vector<std::string_view>& values);
+
+// Who writes each file.
+inline constexpr TaskIndex no_writer = ~TaskIndex{0};
+inline constexpr TaskIndex several_writers = no_writer - 1;
+std::vector<TaskIndex> file_writers(const Graph& graph);
+// One size for each file: its writer's, else the largest.
+std::vector<std::optional<std::uint64_t>> file_sizes(const Graph& graph);
+
+// Parents come before their children. Refuses a cycle, and names its tasks.
+std::vector<TaskIndex> run_order(const Graph& graph);
+
+// In seconds. An unknown runtime counts as zero.
+double total_runtime(const Graph& graph);
+double critical_path(const Graph& graph);
+
+}  // namespace taskbag::workflow

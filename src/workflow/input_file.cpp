@@ -1,0 +1,68 @@
+#include "workflow/input_file.h"
+
+#include <fcntl.h>
+#include <unistd.h>
+#include <zlib.h>
+
+#include <algorithm>
+#include <cerrno>
+#include <memory>
+#include <system_error>
+
+#include "os/text.h"
+#include "workflow/refusal.h"
+
+namespace taskbag::workflow {
+
+std::string input_name(const std::string& path) { return path == "-" ? "standard input" : path; }
+
+std::string read_bytes(const std::string& path, std::size_t limit) {
+  const auto refuse_errno = [&] {
+    const std::string cause = std::generic_category().message(errno);
+    refuse("Cannot read {}: {}.", input_name(path), cause);
+  };
+  const std::unique_ptr<gzFile_s, int (*)(gzFile)> file(
+      path == "-" ? gzdopen(::fcntl(STDIN_FILENO, F_DUPFD_CLOEXEC, 0), "rb") : gzopen(path.c_str(), "rbe"), gzclose);
+  if (!file) refuse_errno();
+
+  std::string content;
+  std::string block(64 * KiB, '\0');
+  for (int got = 0; (got = gzread(file.get(), block.data(), static_cast<unsigned>(block.size()))) > 0;) {
+    const auto size = static_cast<std::size_t>(got);
+    if (content.size() + size > limit) {
+      refuse("{} holds more than {}, which is the limit for one file. Split it.", input_name(path),
+             os::format_size(limit));
+    }
+    content.append(block, 0, size);
+  }
+  int status = Z_OK;
+  gzerror(file.get(), &status);
+  if (status == Z_ERRNO) refuse_errno();
+  if (status != Z_OK) refuse("{} is a gzip file that is damaged or cut short. Copy it again.", input_name(path));
+  return content;
+}
+
+std::string read_text(const std::string& path) {
+  constexpr std::string_view byte_order_mark = "\xEF\xBB\xBF";
+  std::string text = read_bytes(path);
+  if (text.starts_with("\xFF\xFE") || text.starts_with("\xFE\xFF")) {
+    refuse("{} is UTF-16 text. Save it as UTF-8, or convert it with iconv -f UTF-16 -t UTF-8.", input_name(path));
+  }
+  if (const std::size_t nul = text.find('\0'); nul != std::string::npos) {
+    const auto breaks = std::ranges::count(std::string_view(text).substr(0, nul), '\n');
+    refuse(Place{input_name(path), static_cast<std::size_t>(breaks) + 1},
+           "there is a NUL byte, so this is not plain text. Save it as UTF-8 text.");
+  }
+  if (text.starts_with(byte_order_mark)) text.erase(0, byte_order_mark.size());
+  return text;
+}
+
+std::string_view take_line(std::string_view& text) {
+  std::size_t end = 0;
+  while (end < text.size() && text[end] != '\n' && text[end] != '\r') ++end;
+  const std::string_view line = text.substr(0, end + (text.substr(end).starts_with("\r\n") ? 2 : 1));
+  text.remove_prefix(line.size());
+  return line;
+}
+
+}  // namespace taskbag::workflow
