@@ -59,9 +59,10 @@ class Session {
 
  private:
   struct Pending {
-    std::string frames;
+    pb::Request request;
+    std::vector<pb::Request> staged;
     Callback callback;
-    Duration first_sent{};
+    std::optional<Time> first_sent;
     bool lasting = false;
   };
 
@@ -71,7 +72,8 @@ class Session {
   void disconnect();
   void fail(const Error& error);
   void beat();
-  Pending& enter(pb::Request& request, Callback callback);
+  void enter(Pending pending);
+  void send(Pending& pending);
 
   net::Loop& loop_;
   Address address_;
@@ -84,6 +86,7 @@ class Session {
   bool keeping_alive_ = false;
   Duration lost_at_;
   Duration patience_;
+  bool failed_ = false;
   std::uint64_t next_request_ = 1;
   std::map<std::uint64_t, Pending> pending_;
   net::Timer retry_;

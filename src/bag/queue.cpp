@@ -1,0 +1,250 @@
+#include "bag/queue.h"
+
+#include "bag/invariant.h"
+#include "bag/strings.h"
+
+namespace taskbag::bag {
+
+namespace {
+
+using Groups = google::protobuf::RepeatedPtrField<pb::Piece::Queue::Group>;
+
+void add_group(Groups& groups, std::int64_t key, const IdSet& ids) {
+  pb::Piece::Queue::Group& group = *groups.Add();
+  group.set_key(key);
+  append(*group.mutable_ranges(), ids);
+}
+
+// Removes and returns the ids whose time has come.
+IdSet take_due(std::map<Time, IdSet>& timers, Time now) {
+  IdSet due;
+  for (; !timers.empty() && timers.begin()->first <= now; timers.erase(timers.begin())) due.add(timers.begin()->second);
+  return due;
+}
+
+}  // namespace
+
+void Queue::put(const pb::Put& put, Time now) {
+  const QueueTask task{.priority = put.priority(), .retries = static_cast<std::uint16_t>(put.retries())};
+  const Range ids{next_id_, next_id_ + static_cast<std::uint64_t>(put.payloads().sizes_size())};
+  if (ids.size() == 0) return;
+  StringReader payloads(put.payloads());
+  while (next_id_ < ids.end) tasks_.add(next_id_++, task, payloads.next());
+  const Time start = from_micros(put.start_at());
+  (start > now ? delayed_[start] : ready_[put.priority()]).add(ids);
+  if (put.expires_at() != 0) expiring_[from_micros(put.expires_at())].add(ids);
+}
+
+void Queue::lease(const pb::Record::QueueLease& lease) {
+  for (const Range range : ranges_in(lease.ranges())) {
+    take_ready(range);
+    tasks_.change(range, [](QueueTaskId, QueueTask& task) {
+      ++task.attempt;
+      task.started = false;
+    });
+    hold(ClientId{lease.holder()}, range);
+  }
+}
+
+void Queue::settle(const pb::Record::QueueSettle& settle) {
+  const ClientId holder{settle.holder()};
+  for (const Range range : ranges_in(settle.started())) {
+    tasks_.change(range, [](QueueTaskId, QueueTask& task) { task.started = true; });
+  }
+  for (const Range range : ranges_in(settle.done())) {
+    release(holder, range);
+    tasks_.remove(range);
+  }
+  for (const Range range : ranges_in(settle.returned())) {
+    release(holder, range);
+    tasks_.change(range, [](QueueTaskId, QueueTask& task) { --task.attempt; });
+    make_ready(range);
+  }
+  for (const Range range : ranges_in(settle.lapsed())) {
+    release(holder, range);
+    make_ready(range);
+  }
+  for (const auto& setback : settle.setbacks()) {
+    const Range range = Range::of(setback.id());
+    release(holder, range);
+    tasks_.change(range, [&](QueueTaskId, QueueTask& task) { setback.lost() ? ++task.losses : ++task.failures; });
+    if (setback.retry_at() == 0) {
+      dead_[setback.id()] = settle.error();
+    } else {
+      delayed_[from_micros(setback.retry_at())].add(range);
+    }
+  }
+}
+
+void Queue::purge(bool only_dead) {
+  for (const auto& [id, error] : std::exchange(dead_, {})) tasks_.remove(Range::of(id));
+  if (only_dead) return;
+  IdSet waiting = take_due(delayed_, Time::max());
+  for (const auto& [priority, ids] : std::exchange(ready_, {})) waiting.add(ids);
+  for (const Range range : waiting.ranges()) tasks_.remove(range);
+}
+
+void Queue::requeue() {
+  for (const auto& [id, error] : std::exchange(dead_, {})) {
+    tasks_.change(Range::of(id), [](QueueTaskId, QueueTask& task) {
+      task = {.attempt = task.attempt, .priority = task.priority, .retries = task.retries};
+    });
+    make_ready(Range::of(id));
+  }
+}
+
+void Queue::advance(Time now) {
+  for (const Range range : take_due(expiring_, now).ranges()) expire(range);
+  for (const Range range : take_due(delayed_, now).ranges()) make_ready(range);
+}
+
+// A task that is held or delayed is only marked, and goes on the dead list when it would next be ready.
+void Queue::expire(Range range) {
+  tasks_.change(range, [](QueueTaskId, QueueTask& task) { task.expired = true; });
+  IdSet ready;
+  for (const auto& [priority, ids] : ready_) {
+    for (const Range part : ids.within(range)) ready.add(part);
+  }
+  for (const Range part : ready.ranges()) {
+    take_ready(part);
+    make_ready(part);
+  }
+}
+
+void Queue::hold(ClientId holder, Range range) {
+  Held& held = held_[holder];
+  held.ids.add(range);
+  tasks_.read(range, [&](QueueTaskId, const QueueTask&, std::string_view payload) { held.bytes += payload.size(); });
+}
+
+void Queue::release(ClientId holder, Range range) {
+  Held& held = held_[holder];
+  const std::uint64_t before = held.ids.size();
+  held.ids.remove(range);
+  require(before - held.ids.size() == range.size(), "a queue task was settled by someone who does not hold it");
+  tasks_.read(range, [&](QueueTaskId, const QueueTask&, std::string_view payload) { held.bytes -= payload.size(); });
+  if (held.ids.empty()) held_.erase(holder);
+}
+
+void Queue::make_ready(Range range) {
+  tasks_.read(range, [&](QueueTaskId id, const QueueTask& task, std::string_view) {
+    if (task.expired) {
+      dead_[id] = "It expired before it was done.";
+    } else {
+      ready_[task.priority].add(Range::of(id));
+    }
+  });
+}
+
+void Queue::take_ready(Range range) {
+  std::uint64_t taken = 0;
+  for (auto lane = ready_.begin(); lane != ready_.end() && taken < range.size();) {
+    taken += lane->second.size();
+    lane->second.remove(range);
+    taken -= lane->second.size();
+    lane = lane->second.empty() ? ready_.erase(lane) : std::next(lane);
+  }
+  require(taken == range.size(), "a queue task was leased that is not ready");
+}
+
+std::vector<Range> Queue::next(std::uint64_t count, std::uint64_t bytes) const {
+  constexpr std::uint64_t stride = 256;  // Bounds the tasks looked at beyond those taken.
+  std::vector<Range> next;
+  std::uint64_t total = 0;
+  for (auto lane = ready_.begin(); lane != ready_.end() && count > 0 && total < bytes; ++lane) {
+    for (const Range range : lane->second.lowest(count)) {
+      Range taken{range.first, range.first};
+      while (taken.end < range.end && total < bytes) {
+        tasks_.read({taken.end, std::min(range.end, taken.end + stride)},
+                    [&](QueueTaskId, const QueueTask&, std::string_view payload) {
+                      if (total >= bytes) return;
+                      total += payload.size();
+                      ++taken.end;
+                    });
+      }
+      if (taken.size() > 0) next.push_back(taken);
+      count -= taken.size();
+    }
+  }
+  return next;
+}
+
+IdSet Queue::current(ClientId holder, const std::vector<Span>& spans) const {
+  IdSet current;
+  for (const Span& span : spans) {
+    for (Range range : held_by(holder).ids.within(span.ids)) {
+      tasks_.read(Range(range), [&](QueueTaskId id, const QueueTask& task, std::string_view) {
+        if (task.attempt == span.attempt) return;
+        current.add(Range{range.first, id});
+        range.first = id + 1;
+      });
+      current.add(range);
+    }
+  }
+  return current;
+}
+
+const Queue::Held& Queue::held_by(ClientId holder) const {
+  static const Held nothing;
+  const auto found = held_.find(holder);
+  return found == held_.end() ? nothing : found->second;
+}
+
+std::uint64_t Queue::ready_count() const {
+  std::uint64_t count = 0;
+  for (const auto& [priority, ids] : ready_) count += ids.size();
+  return count;
+}
+
+std::uint64_t Queue::held_count() const {
+  std::uint64_t count = 0;
+  for (const auto& [holder, held] : held_) count += held.ids.size();
+  return count;
+}
+
+std::optional<Time> Queue::next_timer() const {
+  if (delayed_.empty() && expiring_.empty()) return std::nullopt;
+  return std::min(delayed_.empty() ? Time::max() : delayed_.begin()->first,
+                  expiring_.empty() ? Time::max() : expiring_.begin()->first);
+}
+
+std::uint64_t Queue::stored_bytes() const {
+  constexpr std::uint64_t per_queue = 256;
+  constexpr std::uint64_t per_task = 28;
+  constexpr std::uint64_t per_entry = 128;
+  return per_queue + tasks_.payload_bytes() + per_task * tasks_.size() +
+         per_entry * (dead_.size() + delayed_.size() + expiring_.size());
+}
+
+void Queue::save(const std::string& name, Snapshot& snapshot) const {
+  tasks_.save(name, snapshot);
+  pb::Piece piece;
+  pb::Piece::Queue& image = *piece.mutable_queue();
+  image.set_name(name);
+  image.set_next_id(next_id_);
+  for (const auto& [priority, ids] : ready_) add_group(*image.mutable_ready(), priority, ids);
+  for (const auto& [time, ids] : delayed_) add_group(*image.mutable_delayed(), to_micros(time), ids);
+  for (const auto& [time, ids] : expiring_) add_group(*image.mutable_expiring(), to_micros(time), ids);
+  for (const auto& [holder, held] : held_) {
+    add_group(*image.mutable_held(), static_cast<std::int64_t>(holder), held.ids);
+  }
+  for (const auto& [id, error] : dead_) {
+    pb::Piece::Queue::Dead& dead = *image.add_dead();
+    dead.set_id(id);
+    dead.set_error(error);
+  }
+  add_piece(snapshot, std::move(piece));
+}
+
+void Queue::restore(const pb::Piece::Queue& image) {
+  next_id_ = image.next_id();
+  for (const auto& group : image.ready()) ready_[static_cast<std::int32_t>(group.key())] = ids_in(group.ranges());
+  for (const auto& group : image.delayed()) delayed_[from_micros(group.key())] = ids_in(group.ranges());
+  for (const auto& group : image.expiring()) expiring_[from_micros(group.key())] = ids_in(group.ranges());
+  for (const auto& group : image.held()) {
+    for (const Range range : ranges_in(group.ranges())) hold(static_cast<ClientId>(group.key()), range);
+  }
+  for (const auto& dead : image.dead()) dead_[dead.id()] = dead.error();
+}
+
+}  // namespace taskbag::bag

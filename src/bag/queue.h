@@ -1,0 +1,70 @@
+#pragma once
+
+#include <cstdint>
+#include <map>
+#include <optional>
+#include <string>
+#include <vector>
+
+#include "bag/id_set.h"
+#include "bag/queue_pages.h"
+#include "taskbag/ids.h"
+#include "taskbag/units.h"
+
+namespace taskbag::bag {
+
+// A named stream of tasks. Each is in exactly one place: ready, delayed, held or dead. A finished one is gone.
+class Queue {
+ public:
+  struct Held {
+    IdSet ids;
+    std::uint64_t bytes = 0;
+  };
+
+  explicit Queue(QueueTaskId first_id = 0) : next_id_(first_id) {}
+
+  void put(const pb::Put& put, Time now);
+  void lease(const pb::Record::QueueLease& lease);
+  void settle(const pb::Record::QueueSettle& settle);
+  void purge(bool only_dead);
+  void requeue();
+  void advance(Time now);
+
+  // The ready tasks that are next, by priority and then by age: at most `count`, and no more than it takes to reach
+  // `bytes`.
+  std::vector<Range> next(std::uint64_t count, std::uint64_t bytes) const;
+  // Those of these leases that `holder` has, under the same attempt.
+  IdSet current(ClientId holder, const std::vector<Span>& spans) const;
+  const Held& held_by(ClientId holder) const;
+
+  const QueuePages& tasks() const { return tasks_; }
+  const std::map<QueueTaskId, std::string>& dead() const { return dead_; }  // With the last error of each.
+  bool has_ready() const { return !ready_.empty(); }
+  std::uint64_t ready_count() const;
+  std::uint64_t held_count() const;
+  std::uint64_t delayed_count() const { return tasks_.size() - ready_count() - held_count() - dead_.size(); }
+  QueueTaskId next_id() const { return next_id_; }
+  std::optional<Time> next_timer() const;
+  std::uint64_t stored_bytes() const;
+
+  void save(const std::string& name, Snapshot& snapshot) const;
+  void restore(const pb::Piece::QueueTasks& image) { tasks_.restore(image); }
+  void restore(const pb::Piece::Queue& image);
+
+ private:
+  void hold(ClientId holder, Range range);
+  void release(ClientId holder, Range range);
+  void make_ready(Range range);
+  void take_ready(Range range);
+  void expire(Range range);
+
+  QueuePages tasks_;
+  QueueTaskId next_id_;
+  std::map<std::int32_t, IdSet, std::greater<>> ready_;
+  std::map<Time, IdSet> delayed_;
+  std::map<Time, IdSet> expiring_;  // May name tasks that are gone.
+  std::map<ClientId, Held> held_;
+  std::map<QueueTaskId, std::string> dead_;
+};
+
+}  // namespace taskbag::bag

@@ -1,0 +1,50 @@
+#pragma once
+
+#include <cstdint>
+#include <memory>
+#include <optional>
+#include <span>
+#include <string_view>
+#include <vector>
+
+#include "bag/snapshot.h"
+#include "taskbag/ids.h"
+
+namespace taskbag::bag {
+
+// What a job's tasks are, as submitted. It only grows.
+class TaskTable {
+ public:
+  // Throws `bad_input` unless `parts` can follow this table's tasks, in a job with this spec, and form no cycle.
+  void check(const pb::JobSpec& spec, const google::protobuf::RepeatedPtrField<pb::Tasks>& parts) const;
+  void add(pb::Tasks tasks);
+
+  TaskIndex size() const { return size_; }
+  std::uint64_t bytes() const { return bytes_; }
+
+  std::uint32_t policy(TaskIndex task) const;
+  std::span<const TaskIndex> parents(TaskIndex task) const;
+  std::vector<std::string_view> row(TaskIndex task) const;  // Of a sweep.
+  pb::Step step(TaskIndex task) const;                      // Of a workflow.
+
+  void save(JobId job, Snapshot& snapshot) const;
+
+ private:
+  struct Part {
+    TaskIndex first = 0;
+    pb::Tasks tasks;
+    std::size_t width = 0;  // Strings per task.
+    std::vector<std::uint32_t> string_offsets;
+    std::vector<std::uint32_t> parent_offsets;
+
+    const pb::Strings& strings() const { return tasks.has_steps() ? tasks.steps() : tasks.cells(); }
+  };
+
+  const Part& part_of(TaskIndex task) const;
+
+  std::vector<std::shared_ptr<const Part>> parts_;
+  TaskIndex size_ = 0;
+  std::uint64_t bytes_ = 0;
+};
+
+}  // namespace taskbag::bag

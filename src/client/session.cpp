@@ -1,0 +1,169 @@
+#include "client/session.h"
+
+#include <fmt/core.h>
+
+#include <algorithm>
+
+#include "net/unix_socket.h"
+#include "os/clock.h"
+#include "os/host.h"
+
+namespace taskbag::client {
+
+using namespace std::chrono_literals;
+
+pb::Reply& check(pb::Reply& reply) {
+  if (reply.has_failure()) throw Error(static_cast<ErrorCode>(reply.failure().code()), reply.failure().message());
+  return reply;
+}
+
+Session::Session(net::Loop& loop, Address address, Handlers handlers, pb::Scope scope)
+    : loop_(loop),
+      address_(std::move(address)),
+      handlers_(std::move(handlers)),
+      scope_(scope),
+      id_(ClientId{os::random_id()}),
+      lost_at_(os::uptime()),
+      patience_(address_.first_patience),
+      retry_(loop, [this] { connect(); }),
+      heartbeat_(loop, [this] { beat(); }) {
+  retry_.after({});
+}
+
+Session::~Session() {
+  if (!welcomed_) return;
+  pb::Request goodbye;
+  goodbye.mutable_goodbye();
+  link_->send(goodbye);
+}
+
+void Session::request(pb::Request request, Callback callback, std::vector<pb::Tasks> staged) {
+  Pending pending{.request = std::move(request), .callback = std::move(callback), .lasting = true};
+  for (pb::Tasks& part : staged) *pending.staged.emplace_back().mutable_stage() = std::move(part);
+  enter(std::move(pending));
+}
+
+void Session::request_here(pb::Request request, Callback callback) {
+  if (welcomed_) enter({.request = std::move(request), .callback = std::move(callback)});
+}
+
+pb::Reply Session::call(pb::Request request, std::vector<pb::Tasks> staged) {
+  // Shared, because an error may come out of the loop while the request is still pending.
+  const auto answer = std::make_shared<std::optional<pb::Reply>>();
+  this->request(std::move(request), [answer](pb::Reply& reply) { *answer = std::move(reply); }, std::move(staged));
+  loop_.run_until([&] { return answer->has_value() || failed_; });
+  if (!*answer) throw Error(ErrorCode::unreachable, "The connection to the bag has ended.");
+  return std::move(check(**answer));
+}
+
+void Session::keep_alive() {
+  keeping_alive_ = true;
+  if (welcomed_) heartbeat_.within(Duration(welcome_.lease()) / 4);
+}
+
+void Session::enter(Pending pending) {
+  const std::uint64_t id = next_request_++;
+  pending.request.set_id(id);
+  Pending& entered = pending_.emplace_hint(pending_.end(), id, std::move(pending))->second;
+  if (welcomed_) send(entered);
+}
+
+void Session::send(Pending& pending) {
+  const Time now = os::now();
+  if (!pending.first_sent) pending.first_sent = now;
+  pending.request.set_age((now - *pending.first_sent).count());
+  pending.request.set_answered(pending_.begin()->first);
+  for (const pb::Request& part : pending.staged) link_->send(part);
+  link_->send(pending.request);
+}
+
+void Session::connect() {
+  const Duration waited = os::uptime() - lost_at_;
+  const std::string directory = address_.directory.string();
+  if (link_) {
+    fail(Error(ErrorCode::unreachable, fmt::format("The server in {} does not answer. Is it paused?", directory)));
+    return;
+  }
+  os::Fd socket;
+  try {
+    socket = net::connect_to(address_.directory);
+    if (!socket && address_.open_bag && address_.open_bag()) {
+      patience_ = std::max(patience_, address_.patience);
+      socket = net::connect_to(address_.directory);
+    }
+  } catch (const Error& error) {
+    fail(error);
+    return;
+  }
+  if (!socket && waited >= patience_) {
+    fail(Error(ErrorCode::unreachable,
+               fmt::format("No server is running in {0}. Start one with: taskbag server --dir {0}", directory)));
+  } else if (!socket) {
+    retry_.after(std::clamp<Duration>(waited / 4, 2ms, 200ms));
+  } else {
+    link_.emplace(loop_, std::move(socket),
+                  net::Link::Handlers{.on_frame = [this](std::string_view frame) { receive(frame); },
+                                      .on_close = [this](const std::string&) { disconnect(); }});
+    pb::Request request;
+    request.mutable_hello()->set_version(net::protocol_version);
+    request.mutable_hello()->set_client(number(id_));
+    request.mutable_hello()->set_scope(scope_);
+    link_->send(request);
+    retry_.after(std::max<Duration>(address_.patience, 30s));  // It may be reading a long journal.
+  }
+}
+
+void Session::receive(std::string_view frame) {
+  pb::Reply reply;
+  if (!net::decode(frame, reply)) {
+    fail(Error(ErrorCode::unreachable, "The server sent a malformed frame."));
+  } else if (const auto found = pending_.find(reply.id()); found != pending_.end()) {
+    const Callback callback = std::move(found->second.callback);
+    pending_.erase(found);
+    if (callback) callback(reply);
+  } else if (reply.has_welcome()) {
+    greet(reply.welcome());
+  } else if (reply.has_failure()) {
+    fail(Error(static_cast<ErrorCode>(reply.failure().code()), reply.failure().message()));
+  } else if (handlers_.on_push) {
+    handlers_.on_push(reply);
+  }
+}
+
+void Session::greet(const pb::Welcome& welcome) {
+  retry_.cancel();
+  welcome_ = welcome;
+  welcomed_ = true;
+  if (keeping_alive_) keep_alive();
+  const std::uint64_t first_new = next_request_;
+  if (handlers_.on_connect) handlers_.on_connect();
+  for (auto& [id, pending] : pending_) {
+    if (id < first_new) send(pending);
+  }
+}
+
+void Session::disconnect() {
+  link_.reset();
+  heartbeat_.cancel();
+  std::erase_if(pending_, [](const auto& entry) { return !entry.second.lasting; });
+  if (std::exchange(welcomed_, false)) {
+    lost_at_ = os::uptime();
+    patience_ = address_.patience;
+  }
+  retry_.after(2ms);
+}
+
+void Session::fail(const Error& error) {
+  disconnect();
+  retry_.cancel();
+  failed_ = true;
+  if (!handlers_.on_failure) throw Error(error);
+  handlers_.on_failure(error);
+}
+
+void Session::beat() {
+  link_->send(pb::Request());
+  keep_alive();
+}
+
+}  // namespace taskbag::client
