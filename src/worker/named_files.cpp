@@ -1,0 +1,139 @@
+#include "worker/named_files.h"
+
+#include <glob.h>
+
+#include <algorithm>
+#include <array>
+#include <boost/unordered/unordered_flat_map.hpp>
+#include <climits>
+#include <optional>
+#include <span>
+
+#include "os/spawn.h"
+#include "worker/shell_words.h"
+
+namespace taskbag::worker {
+
+namespace {
+
+using Use = NamedFile::Use;
+
+// These show the process that looks at them, not data.
+bool is_system_path(std::string_view path) {
+  return (path.starts_with("/dev/") && !path.starts_with("/dev/shm/")) || path.starts_with("/proc/") ||
+         path.starts_with("/sys/");
+}
+
+bool announces_output(std::string_view option) {
+  static constexpr std::array<std::string_view, 8> names{"o",       "of",       "out",         "output",
+                                                         "outfile", "out-file", "output-file", "output_file"};
+  option.remove_prefix(std::min(option.find_first_not_of('-'), option.size()));
+  return std::ranges::find(names, option) != names.end();
+}
+
+// Where the script is in `sh -ec SCRIPT`, also behind a wrapper such as `nice`.
+std::optional<std::size_t> find_script(std::span<const std::string_view> argv) {
+  static constexpr std::array<std::string_view, 5> shells{"sh", "bash", "dash", "ksh", "zsh"};
+  bool in_shell = false;
+  bool has_script = false;
+  for (std::size_t i = 0; i < argv.size(); ++i) {
+    const std::string_view word = argv[i];
+    if (!in_shell) {
+      in_shell = std::ranges::find(shells, word.substr(word.rfind('/') + 1)) != shells.end();
+    } else if (!word.starts_with('-')) {
+      return has_script ? std::optional(i) : std::nullopt;
+    } else if (!word.starts_with("--")) {
+      has_script |= word.find('c') != std::string_view::npos;
+      if (word.ends_with('o')) ++i;  // -o pipefail
+    }
+  }
+  return std::nullopt;
+}
+
+class Collector {
+ public:
+  Collector(std::string directory, const Environment& environment)
+      : directory_(std::move(directory)), environment_(environment) {}
+
+  std::vector<NamedFile> collect(std::span<const std::string_view> argv) {
+    const std::optional<std::size_t> script = find_script(argv);
+    for (std::size_t i = 0; i < argv.size(); ++i) {
+      if (i == 0) {
+        add_program(argv[i]);
+      } else if (i != script) {
+        add_argument(argv[i], argv[i - 1]);
+      }
+    }
+    if (script) add_script(shell_words(argv[*script], argv.subspan(*script + 1), environment_));
+    return std::move(files_);
+  }
+
+ private:
+  void add_script(const std::vector<ShellWord>& words) {
+    std::string_view previous;
+    for (const ShellWord& word : words) {
+      if (word.role == ShellWord::Role::program) {
+        add_program(word.text);
+      } else if (word.role == ShellWord::Role::target) {
+        add(word.text, Use::output);
+      } else if (word.role == ShellWord::Role::argument) {
+        add_argument(word.text, previous);
+        if (word.is_pattern) add_matches(word.text);
+        if (previous == "cd") entered_ = os::path_from(entered_, word.text);
+      }
+      previous = word.text;
+    }
+  }
+
+  void add_program(std::string_view name) {
+    add(os::find_program(name, environment_.search_path(), directory_), Use::program);
+  }
+
+  void add_argument(std::string_view word, std::string_view previous) {
+    add(word, previous.starts_with('-') && announces_output(previous) ? Use::output : Use::unknown);
+    if (const std::size_t equals = word.find('='); equals != std::string_view::npos) {
+      add(word.substr(equals + 1), announces_output(word.substr(0, equals)) ? Use::output : Use::unknown);
+    }
+  }
+
+  void add_matches(const std::string& pattern) {
+    std::string escaped;
+    for (const char c : os::path_from(directory_, entered_)) escaped += c == '/' ? std::string("/") : std::string{'\\', c};
+    glob_t found{};
+    ::glob(os::path_from(escaped, pattern).c_str(), GLOB_NOSORT, nullptr, &found);
+    std::vector<std::string> matches(found.gl_pathv, found.gl_pathv + found.gl_pathc);
+    ::globfree(&found);
+    std::ranges::sort(matches);
+    for (std::string& match : matches) add_path(std::move(match), Use::unknown);
+  }
+
+  void add(std::string_view name, Use use) {
+    if (name.empty() || name.size() >= PATH_MAX) return;
+    add_path(os::path_from(directory_, name), use);
+    // A `cd` may be conditional or in a subshell, so what follows it is looked for in both places.
+    if (!entered_.empty()) add_path(os::path_from(directory_, os::path_from(entered_, name)), use);
+  }
+
+  void add_path(std::string path, Use use) {
+    if (is_system_path(path)) return;
+    const auto [entry, is_new] = indexes_.try_emplace(path, files_.size());
+    if (is_new) files_.push_back({.path = std::move(path)});
+    files_[entry->second].use = std::max(files_[entry->second].use, use);
+  }
+
+  std::string directory_;
+  const Environment& environment_;
+  std::string entered_;
+  std::vector<NamedFile> files_;
+  boost::unordered_flat_map<std::string, std::size_t> indexes_;
+};
+
+}  // namespace
+
+std::vector<NamedFile> named_files(const std::string& directory, const Environment& environment,
+                                   const pb::Command& command) {
+  const std::vector<std::string_view> argv(command.argv().begin(), command.argv().end());
+  return Collector(directory, environment).collect(argv);
+}
+
+}  // namespace taskbag::worker

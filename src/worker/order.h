@@ -1,0 +1,32 @@
+#pragma once
+
+#include <cstdint>
+#include <memory>
+#include <vector>
+
+#include "bag/resources.h"
+#include "proto/wire.pb.h"
+
+namespace taskbag::worker {
+
+// Names one lease between a worker and its guardian.
+using Ticket = std::uint64_t;
+
+// A task that the guardian has been told to run.
+struct Order {
+  struct Job {
+    pb::JobContext context;
+    std::vector<bag::Resources> needs;  // Of each policy.
+  };
+
+  const pb::JobContext& context() const { return job->context; }
+  const pb::Command& command() const { return assignment.command(); }
+  const pb::Policy& policy() const { return context().policies(static_cast<int>(assignment.policy())); }
+  const bag::Resources& needs() const { return job->needs.at(assignment.policy()); }
+
+  Ticket ticket = 0;
+  std::shared_ptr<const Job> job;
+  pb::Assignment assignment;
+};
+
+}  // namespace taskbag::worker
