@@ -8,8 +8,8 @@ set(Protobuf_USE_STATIC_LIBS ON) # Each shared C++ library adds to the start of 
 find_package(Protobuf REQUIRED)
 pkg_check_modules(xxhash REQUIRED IMPORTED_TARGET libxxhash)
 
-find_package(ZLIB REQUIRED)
-find_package(pugixml REQUIRED)
-find_package(yaml-cpp REQUIRED)
-find_library(TASKBAG_LIBCSV csv REQUIRED)
-set(TASKBAG_READERS ZLIB::ZLIB pugixml::pugixml yaml-cpp ${TASKBAG_LIBCSV})
+# Static, because every command would pay for loading them, and few read a file.
+foreach(reader z pugixml fyaml csv)
+  find_library(TASKBAG_LIB_${reader} lib${reader}.a REQUIRED)
+  list(APPEND TASKBAG_READERS ${TASKBAG_LIB_${reader}})
+endforeach()

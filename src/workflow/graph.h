@@ -97,8 +97,9 @@ struct Graph {
   const Recipe& recipe(const Task& task) const { return recipes[task.recipe]; }
 };
 
-// Sets `values[p]` to the task's value of each parameter p of its recipe.
-void parameter_values(const Graph& graph, const Task& task, std::vector<std::string_view>& values);
+// Sets `values[p]` for each p in `parameters`, to its value in one of their combinations, such as a task's.
+void choose_values(const Graph& graph, const std::vector<std::uint32_t>& parameters, std::size_t combination,
+                   std::vector<std::string_view>& values);
 
 // Who writes each file.
 inline constexpr TaskIndex no_writer = ~TaskIndex{0};

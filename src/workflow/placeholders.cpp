@@ -43,6 +43,7 @@ std::uint32_t find_column(std::string_view name, const Columns& columns) {
   };
   if (name.empty()) {
     if (names.size() == 1) return 0;
+    if (names.empty()) refuse("{{}} stands for nothing here. Write {{{{}}}} for the braces themselves.");
     refuse("{{}} could stand for any of {}. Name one, as in {{{}}}, or write {{{{}}}} for the braces themselves.",
            quoted_list(names), names.front());
   }
