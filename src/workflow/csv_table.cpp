@@ -108,10 +108,11 @@ Layout find_layout(std::string_view text, std::string_view separators, const Pla
   if (const auto layout = layout_by_shape(samples); layout && !one_column) return *layout;
 
   const std::vector<Row>& rows = samples.front().rows;
-  if (rows.size() > 2 && rows[1].line > rows[0].line + 1 && rows[2].line == rows[1].line + 1) {
+  const bool stands_apart = rows.size() > 2 && rows[1].line > rows[0].line + 1 && rows[2].line == rows[1].line + 1;
+  if (stands_apart || (rows.size() > 1 && rows[0].cells.front().starts_with("# "))) {
     refuse(Place{start.file, rows[0].line},
-           R"("{}" may be the header, or a title above it. Name the column in the command, as in {{{}}} or {{{}}}.)",
-           rows[0].cells.front(), rows[0].cells.front(), rows[1].cells.front());
+           R"("{}" may be the header, or a title above it. Put the column's name between the command's braces.)",
+           rows[0].cells.front());
   }
   return {.separator = separators.front()};
 }
@@ -200,6 +201,34 @@ void warn_of_padding(Table& table) {
   }
 }
 
+// Whether a row holds units or totals cannot be known, so it runs like any other.
+void warn_of_odd_rows(Table& table) {
+  if (table.rows() < 3) return;
+  const auto warn = [&](std::string_view which, std::string_view what) {
+    table.warnings.push_back(
+        fmt::format("The {} row of {} looks like {}. It is a task like the others, unless you remove it.", which,
+                    table.origin, what));
+  };
+  const auto has_digit = [](std::string_view cell) { return cell.find_first_of("0123456789") != std::string::npos; };
+  const auto is_number = [&](std::string_view cell) {
+    return has_digit(cell) && cell.find_first_not_of("0123456789+-., ") == std::string::npos;
+  };
+  bool words_above_numbers = false;
+  for (std::size_t column = 0; column < table.columns.size(); ++column) {
+    const std::string_view first = table.cell(0, column);
+    const auto fits = [&](std::string_view cell) { return cell.data() == first.data() || is_number(cell); };
+    if (is_number(first)) {
+      words_above_numbers = false;
+      break;
+    }
+    words_above_numbers =
+        words_above_numbers || (!first.empty() && !has_digit(first) && every_cell(table, column, fits));
+  }
+  if (words_above_numbers) warn("first", "units, not values");
+  const std::string label = fold_case(trim(table.cell(table.rows() - 1, 0)));
+  if (table.columns.size() > 1 && (label.starts_with("total") || label == "grand total")) warn("last", "a total");
+}
+
 }  // namespace
 
 Table csv_table(const std::string& path, std::span<const std::string> mentioned) {
@@ -223,6 +252,7 @@ Table csv_table(const std::string& path, std::span<const std::string> mentioned)
   read_body(rows, header, table);
   settle_unnamed_columns(table);
   warn_of_padding(table);
+  warn_of_odd_rows(table);
   return table;
 }
 

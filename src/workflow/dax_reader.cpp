@@ -33,6 +33,11 @@ struct Hierarchy {
 std::string_view file_name(Node node) { return attribute(node, node.attribute("file").empty() ? "name" : "file"); }
 bool is_true(Node node, const char* name) { return node.attribute(name).as_bool(); }
 
+bool is_task(Node node) {
+  const std::string_view tag = local_name(node);
+  return tag == "job" || tag == "dax" || tag == "dag";
+}
+
 Transformation transformation(Node node) {
   return {node.attribute("namespace").value(), std::string(file_name(node)), node.attribute("version").value()};
 }
@@ -83,10 +88,12 @@ class DaxReader {
     graph_.sources.neighbourhoods = {folder_};
     profiles_ = profiles_of(root);
     read_catalogs(root);
+    const auto tasks = static_cast<std::size_t>(std::count_if(root.begin(), root.end(), is_task));
+    graph_.tasks.reserve(tasks);
+    graph_.recipes.reserve(tasks);
+    ids_.reserve(tasks);
     for (const Node node : root) {
-      if (const std::string_view tag = local_name(node); tag == "job" || tag == "dax" || tag == "dag") {
-        at(xml_.place(node), [&] { read_task(node); });
-      }
+      if (is_task(node)) at(xml_.place(node), [&] { read_task(node); });
     }
     for (const Node node : root) {
       if (local_name(node) == "child") read_edges(node);

@@ -106,7 +106,12 @@ Table lines_table(const std::string& option, bool nul_separated) {
   for (std::string_view text = content; !text.empty();) {
     std::string_view line = take_until(text, separator);
     while (!nul_separated && line.ends_with('\r')) line.remove_suffix(1);
-    if (!(nul_separated ? line : trim(line)).empty()) table.cells.add(line);
+    if ((nul_separated ? line : trim(line)).empty()) continue;
+    table.cells.add(line);
+    if (!nul_separated && table.warnings.empty() && line.ends_with(' ')) {
+      table.warnings.push_back(
+          fmt::format(R"("{:.80}" in {} ends with a space, which the command gets too.)", line, table.origin));
+    }
   }
   return table;
 }

@@ -1,5 +1,6 @@
 #include "workflow/yaml_tree.h"
 
+#include <boost/locale/utf.hpp>
 #include <libfyaml.h>
 
 #include <algorithm>
@@ -24,6 +25,18 @@ std::string text_of(fy_token* token) {
   std::size_t size = 0;
   const char* text = token == nullptr ? nullptr : fy_token_get_text(token, &size);
   return text == nullptr ? std::string() : std::string(text, size);
+}
+
+// libfyaml takes a bad byte in a comment for the end of the file, and drops the rest without a word.
+void check_encoding(std::string_view text, const std::string& file) {
+  namespace utf = boost::locale::utf;
+  Place place{file, 1};
+  for (const char* next = text.begin(); next != text.end();) {
+    const utf::code_point letter = utf::utf_traits<char>::decode(next, text.end());
+    if (letter == utf::illegal || letter == utf::incomplete)
+      refuse(place, "this is not UTF-8. Save the file as UTF-8.");
+    if (letter == '\n') ++place.line;
+  }
 }
 
 // libfyaml's events, one at a time.
@@ -65,7 +78,7 @@ class Events {
       advice = R"(Put quotes around a value that starts with "{", holds ": ", or has braces inside [...].)";
     }
     if (line.find_first_not_of(' ') == line.find('\t') && !line.empty()) advice = "Indent with spaces, not tabs.";
-    refuse(place_, "this is not valid YAML ({}). {}", error != nullptr ? trim(error->msg) : "it is not UTF-8", advice);
+    refuse(place_, "this is not valid YAML ({}). {}", error != nullptr ? trim(error->msg) : "no cause given", advice);
   }
 
   std::string_view text_;
@@ -173,6 +186,7 @@ const YamlNode* YamlNode::find(std::string_view key) const {
 }
 
 YamlTree::YamlTree(std::string_view text, const std::string& file) {
+  check_encoding(text, file);
   Events events(text, file);
   for (fy_event_type type = events.advance(); type != FYET_STREAM_END; type = events.advance()) {
     if (type != FYET_DOCUMENT_START) continue;

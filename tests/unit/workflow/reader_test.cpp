@@ -184,6 +184,7 @@ TEST_F(Yaml, MistakesAreRefusedWithTheirLine) {
       {"  b:\n    run: echo {book}", "line 6: b does not fan out over {book}"},
       {"  b:\n    run: echo `cat {inputs}`", "line 6: The shell would not keep {inputs}"},
       {"  b:\n    cores: 1", "line 5: b has no command"},
+      {"# caf\xE9\n  b: {run: x}", "line 5: this is not UTF-8"},
       {"---\nsteps: {}", "line 6: a second document"},
   };
   for (const auto& [rest, message] : cases) {

@@ -147,7 +147,17 @@ TEST_F(Sweep, CellsArriveByteForByte) {
 
 TEST_F(Sweep, ADataRowIsNotTakenForTheHeader) {
   EXPECT_THAT(refused(csv("name,kind\nx,file\ny,folder\n", {"echo", "{file}"})), HasSubstr(R"(no column "file")"));
+  EXPECT_THAT(refused(csv("# Source: x\nname\nx\n", {"echo", "{}"})), HasSubstr("may be the header, or a title"));
   EXPECT_THAT(refused(csv("Title\n\nname\nx\n", {"echo", "{}"})), HasSubstr("may be the header, or a title"));
+}
+
+TEST_F(Sweep, WhatMayNotBeMeantAsDataGetsAWarning) {
+  EXPECT_THAT(draft_sweep(csv("alpha,beta\nx,1\ny,2\nz,3\n")).warnings, IsEmpty());
+  EXPECT_THAT(draft_sweep(csv("alpha,beta\n,kg\ny,2\nTotal,2\n")).warnings,
+              ElementsAre(HasSubstr("looks like units"), HasSubstr("looks like a total")));
+  EXPECT_THAT(draft_sweep(csv("alpha, beta\n1, 2\n")).warnings, ElementsAre(HasSubstr("with a space")));
+  EXPECT_THAT(draft_sweep({.line_files = {write("list", "a \n")}, .command = {"echo", "{}"}}).warnings,
+              ElementsAre(HasSubstr("with a space")));
 }
 
 TEST_F(Sweep, ABrokenTableIsRefusedWithItsLine) {
