@@ -36,6 +36,7 @@ class Journal {
 
   // Adds a chunk to the snapshot of the state after the batch at `position`, which is durable already. Index 0 abandons
   // an unfinished snapshot. The last chunk publishes it, durably, and what it replaces is then trimmed bit by bit.
+  // A chunk that finds no room abandons the snapshot too.
   virtual void snapshot(Position position, std::uint32_t index, std::string_view chunk, bool last) = 0;
   // Whether there is upkeep to do, such as trimming. Writes do as much of it as they must to keep up.
   virtual bool untidy() const = 0;

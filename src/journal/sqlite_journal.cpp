@@ -58,7 +58,7 @@ class SqliteJournal final : public Journal {
     draft_.reset();
     has_garbage_ = last_chunk_ > 0;
     // The file's lock is what fences other writers. So with no room at all, the next entry can carry the new epoch.
-    if (!fits([&] { write(0, [&] { head_.save(sql()); }); })) database_.sync();
+    if (!fits([&] { write([&] { head_.save(sql()); }); })) database_.sync();
     mark_.write(tail_.position.sequence);
     writing_ = true;
     restore_reserve();
@@ -68,7 +68,10 @@ class SqliteJournal final : public Journal {
   void append(Position position, std::string_view batch) override {
     if (!is_writer(position.epoch) || position.sequence != tail_.position.sequence + 1) refuse("a batch", position);
     Link tail;
-    write(batch.size(), [&] { tail = entries_.append(tail_, position, batch); });
+    const auto insert = [&] { tail = entries_.append(tail_, position, batch); };
+    owe_trimming_for(batch);
+    const bool small = batch.size() <= WalDatabase::small_row_bytes && trim_owed_ < most_trim_owed;
+    if (!small || !guarded([&] { return fits([&] { database_.commit_small_row(insert); }); })) write(insert);
     tail_ = tail;
     mark_.write(position.sequence);
   }
@@ -81,8 +84,9 @@ class SqliteJournal final : public Journal {
     }
     Draft grown = *draft_;
     ++grown.chunks;
+    owe_trimming_for(chunk);
     try {
-      write(chunk.size(), [&] {
+      write([&] {
         grown.head.snapshot_end = chunks_.append(draft_->head.snapshot_end, position, chunk);
         if (last) grown.head.save(sql());
       });
@@ -179,18 +183,20 @@ class SqliteJournal final : public Journal {
     has_garbage_ = true;
   }
 
+  void owe_trimming_for(std::string_view bytes) {
+    if (has_garbage_) trim_owed_ += 2 * Chain::weight(bytes.size());
+  }
+
   // Commits the change, giving up the reserve and then all else that can be spared if that is what it takes.
-  void write(std::size_t bytes, const std::function<void()>& change) {
-    if (has_garbage_) trim_owed_ += 2 * Chain::weight(bytes);
+  void write(const std::function<void()>& change) {
     guarded([&] {
       if (fits([&] { commit(change, trim_owed_ >= most_trim_owed ? trim_owed_ : 0); })) return;
       ballast_.release();
       fit_to_reserve();
-      const auto retry = [&] { commit(change, 0); };
-      if (fits([&] { database_.checkpoint(), retry(); })) return;
+      if (fits([&] { database_.checkpoint(); }) && fits([&] { commit(change, 0); })) return;
       free_room();
       try {
-        retry();
+        commit(change, 0);
       } catch (const Error& error) {
         // Gives back the room that the attempt took.
         if (error.code() == ErrorCode::full) fits([&] { database_.checkpoint(); });

@@ -21,9 +21,15 @@ constexpr std::uint64_t frame_bytes = page_bytes + 24;
 
 // The files grow and shrink by this much at a time.
 constexpr std::uint64_t step_bytes = 256 * KiB;
-// A write checkpoints when the WAL has reached its budget. In idle moments that happens at a quarter of it.
+// A write checkpoints when the WAL has reached its budget. The larger that is, the more often a page is written over
+// in the WAL and never copied.
 constexpr std::uint64_t least_wal_budget = 1 * MiB;
-constexpr std::uint64_t most_wal_budget = 32 * MiB;
+constexpr std::uint64_t most_wal_budget = 64 * MiB;
+// Small commits reuse this much of the WAL, which is written in advance.
+constexpr std::uint64_t most_idle_wal_budget = 8 * MiB;
+constexpr std::uint64_t small_commit_bytes = 4 * frame_bytes;
+// More than one small row can add to the file, even if it splits a page at every level of the tree.
+constexpr std::uint64_t slack_bytes = 8 * page_bytes;
 // Free pages up to this much are kept, since the next burst of work would need them again.
 constexpr std::uint64_t spare_bytes = 32 * MiB;
 // A short run is over before writing the WAL in advance would pay.
@@ -67,6 +73,8 @@ WalDatabase::WalDatabase(const std::filesystem::path& path)
   };
   sqlite3_wal_hook(sql_.handle(), on_commit, &wal_used_);
   sql_.run_script("PRAGMA cache_size = -4096");
+  // A backup tool may have made a copy that has no WAL.
+  if (file_size_ > page_bytes) sql_.run_script("PRAGMA journal_mode = WAL");
   fit_into(0);
 }
 
@@ -93,13 +101,26 @@ void WalDatabase::commit(const std::function<void()>& change) {
   transact(change);
 }
 
+// With room known to be there, it needs no BEGIN, no COMMIT and no look at the size in between.
+void WalDatabase::commit_small_row(const std::function<void()>& insert) {
+  const bool has_slack = used_ > 0 && used_ + slack_bytes <= file_size_;
+  if (!has_slack || wal_used_ >= wal_budget_) return commit(insert);
+  const std::uint64_t before = wal_used_;
+  insert();
+  note_commit();
+  // Taking another page also changes the first page.
+  if (wal_used_ == before + frame_bytes) return;
+  free_ = sql_.number("PRAGMA freelist_count") * page_bytes;
+  used_ = sql_.number("PRAGMA page_count") * page_bytes - free_;
+}
+
 void WalDatabase::transact(const std::function<void()>& change) {
   try {
     sql_.run("BEGIN");
     change();
     const std::uint64_t size = sql_.number("PRAGMA page_count") * page_bytes;
     const std::uint64_t free = sql_.number("PRAGMA freelist_count") * page_bytes;
-    if (size > file_size_) allocate(size);
+    allocate(cramped_ ? size : std::max(size, size - free + slack_bytes));
     sql_.run("COMMIT");
     used_ = size - free;
     free_ = free;
@@ -107,11 +128,17 @@ void WalDatabase::transact(const std::function<void()>& change) {
     sql_.roll_back();
     throw;
   }
+  note_commit();
+}
+
+void WalDatabase::note_commit() {
   wal_size_ = std::max(wal_size_, wal_used_);
   ++commits_;
+  ++commits_in_wal_;
 }
 
 void WalDatabase::allocate(std::uint64_t bytes) {
+  if (bytes <= file_size_) return;
   const std::uint64_t size = (bytes + step_bytes - 1) / step_bytes * step_bytes;
   const int cause =
       ::posix_fallocate(file_.get(), static_cast<off_t>(file_size_), static_cast<off_t>(size - file_size_));
@@ -142,15 +169,21 @@ void WalDatabase::checkpoint() {
   sql_.run("PRAGMA wal_checkpoint");
   file_size_ = size_of(sql_.path());
   wal_used_ = 0;
+  commits_in_wal_ = 0;
   // The first commit after a checkpoint pays for an extra sync and for cutting the WAL to size. Let it be this one.
   transact([&] { sql_.run("PRAGMA application_id = 0x74626167"); });
   wal_size_ = size_of(wal_path_);
 }
 
-bool WalDatabase::should_checkpoint() const { return wal_used_ >= wal_budget_ / 4; }
+std::uint64_t WalDatabase::idle_wal_budget() const { return std::min(wal_budget_ / 2, most_idle_wal_budget); }
+
+bool WalDatabase::should_checkpoint() const {
+  const bool commits_are_small = wal_used_ <= commits_in_wal_ * small_commit_bytes;
+  return wal_used_ >= (commits_are_small ? idle_wal_budget() : wal_budget_ - wal_budget_ / 8);
+}
 
 bool WalDatabase::should_prewrite() const {
-  return !cramped_ && commits_ >= commits_before_prewrite && wal_size_ < wal_budget_ / 4 + step_bytes;
+  return !cramped_ && commits_ >= commits_before_prewrite && wal_size_ < idle_wal_budget() + step_bytes;
 }
 
 bool WalDatabase::should_shrink() const { return free_ > (cramped_ ? step_bytes : spare_bytes + 2 * used_); }
@@ -166,7 +199,7 @@ void WalDatabase::tidy() {
   }
 }
 
-// Syncing a file that has grown also commits the file system's own journal, which takes twice as long.
+// Syncing a file that has grown also commits the file system's own journal, which is slower.
 void WalDatabase::prewrite() {
   const os::Fd wal = os::open_file(wal_path_, O_WRONLY | O_APPEND);
   os::write_all(wal.get(), std::string(step_bytes, '\0'), wal_path_.native());

@@ -7,6 +7,7 @@
 
 #include "os/file.h"
 #include "os/sqlite.h"
+#include "taskbag/units.h"
 
 namespace taskbag::journal {
 
@@ -31,6 +32,9 @@ class WalDatabase {
 
   // Makes the change durable, or rolls it back.
   void commit(const std::function<void()>& change);
+  // The same, but sooner, for a change that is one statement and inserts one row of at most `small_row_bytes`.
+  void commit_small_row(const std::function<void()>& insert);
+  static constexpr std::size_t small_row_bytes = 8 * KiB;
   // Makes durable what an earlier process wrote and did not live to sync.
   void sync();
 
@@ -45,10 +49,12 @@ class WalDatabase {
   void tidy();
 
  private:
+  std::uint64_t idle_wal_budget() const;
   bool should_checkpoint() const;
   bool should_prewrite() const;
   bool should_shrink() const;
   void transact(const std::function<void()>& change);
+  void note_commit();
   void allocate(std::uint64_t bytes);
   void prewrite();
 
@@ -63,6 +69,7 @@ class WalDatabase {
   std::uint64_t wal_used_ = 0;
   std::uint64_t wal_budget_ = 0;
   std::uint64_t commits_ = 0;
+  std::uint64_t commits_in_wal_ = 0;
   bool cramped_ = true;
 };
 

@@ -95,7 +95,7 @@ bool LogFile::has_first_line() {
   std::string start;
   read(0, first_line.size(), start);
   if (start == first_line) return true;
-  if (start.size() == first_line.size() && start.starts_with(format_name)) {
+  if (start.size() == first_line.size() && start.starts_with(format_name) && start.back() != '\0') {
     throw Error(ErrorCode::system,
                 fmt::format("{} is not in log format 1, the only one that this taskbag reads. Use a newer taskbag.",
                             path_.string()));

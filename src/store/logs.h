@@ -14,7 +14,7 @@ namespace taskbag::store {
 // Memory and open files are bounded however many jobs there are and however much a task writes.
 class Logs {
  public:
-  // Returns false to stop after this chunk.
+  // Returns false to stop after this chunk. It must not use the Logs.
   using Visitor = std::function<bool(pb::Output&)>;
 
   struct Progress {
@@ -22,6 +22,7 @@ class Logs {
     bool at_end = true;
   };
 
+  // `directory` is the bag's.
   explicit Logs(const std::filesystem::path& directory);
   ~Logs();
 
