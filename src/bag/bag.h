@@ -53,6 +53,8 @@ class Bag {
   Time now() const { return now_; }
   // When a `time` record will next change anything.
   std::optional<Time> next_timer() const;
+  const std::set<std::pair<Time, JobId>>& job_timers() const { return job_timers_; }
+  const std::set<std::pair<Time, std::string>>& queue_timers() const { return queue_timers_; }
   JobId next_job_id() const { return JobId{next_job_}; }
   // About what a snapshot would take.
   std::uint64_t stored_bytes() const;

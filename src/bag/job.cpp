@@ -162,14 +162,14 @@ void Job::reopen(const pb::Record::Reopen& reopen, Time now) {
   std::vector<TaskIndex> still_bad;
   for (TaskIndex task = 0; task < tasks_.size(); ++task) {
     const pb::State old = states_[task].state;
-    if (!is_bad(old)) continue;
+    if (old == pb::OK) continue;
     if (old != pb::BLOCKED && !chosen.contains(task)) {
-      still_bad.push_back(task);
+      if (is_bad(old)) still_bad.push_back(task);
       continue;
     }
-    set_state(task, pb::WAITING);
     TaskState& state = states_.change(task);
     state.failures = state.timeouts = state.losses = 0;
+    if (is_bad(old)) set_state(task, pb::WAITING);
     enter(task);
   }
   for (const TaskIndex task : still_bad) block_descendants(task);

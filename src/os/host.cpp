@@ -1,5 +1,6 @@
 #include "os/host.h"
 
+#include <malloc.h>
 #include <sys/random.h>
 #include <sys/utsname.h>
 #include <unistd.h>
@@ -28,5 +29,7 @@ std::uint64_t random_id() {
   if (::getentropy(&id, sizeof id) != 0) throw_errno("Cannot draw a random id");
   return id | 1U;  // Messages use 0 for "none".
 }
+
+void return_free_memory() { ::malloc_trim(0); }
 
 }  // namespace taskbag::os

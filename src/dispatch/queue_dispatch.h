@@ -1,0 +1,42 @@
+#pragma once
+
+#include <cstdint>
+#include <functional>
+#include <map>
+#include <set>
+#include <string>
+#include <vector>
+
+#include "bag/bag.h"
+
+namespace taskbag::dispatch {
+
+// Shares each queue's tasks among its consumers, within their credit.
+class QueueDispatch {
+ public:
+  // Must apply the lease to the bag before it returns.
+  using Grant = std::function<void(pb::Record::QueueLease)>;
+
+  // `threads` is how many tasks it works on at once, or 0 for all that it has.
+  void add_credit(const std::string& queue, ClientId consumer, std::uint32_t credit, std::uint32_t threads);
+  void withdraw(const std::string& queue, ClientId consumer);
+  void withdraw(ClientId consumer);
+
+  void assign(const bag::Bag& bag, const std::string& queue, const Grant& grant);
+  // The consumers that sit on tasks which another could start now.
+  std::vector<ClientId> hoarders(const bag::Bag& bag, const std::string& queue) const;
+
+  bool is_shared(const std::string& queue) const;
+  std::set<std::string> queues_of(ClientId consumer) const;
+
+ private:
+  struct Consumer {
+    std::uint64_t credit = 0;
+    std::uint32_t threads = 0;
+  };
+
+  std::map<std::string, std::map<ClientId, Consumer>> consumers_;
+  std::map<ClientId, std::set<std::string>> queues_of_;
+};
+
+}  // namespace taskbag::dispatch

@@ -1,0 +1,44 @@
+#include "dispatch/retries.h"
+
+#include <algorithm>
+
+#include "taskbag/limits.h"
+
+namespace taskbag::dispatch {
+
+namespace {
+
+using namespace std::chrono_literals;
+
+std::int64_t after_backoff(std::uint32_t used, std::uint32_t budget, Time now) {
+  if (used >= budget) return 0;
+  return to_micros(now + std::min<Duration>(250ms * (1U << std::min(used, 16U)), 5min));
+}
+
+// A lost worker says nothing about when the task might succeed, so there is no backoff.
+std::int64_t at_once(std::uint32_t used, std::uint32_t budget, Time now) { return used < budget ? to_micros(now) : 0; }
+
+}  // namespace
+
+std::int64_t retry_time(const bag::Job& job, const pb::Result& result, Time now) {
+  if (job.stopped()) return 0;
+  const pb::JobSpec& spec = job.spec();
+  const bag::TaskState& task = job.state(result.task());
+  const std::uint32_t retries = job.policy(result.task()).retries();
+  switch (result.state()) {
+    case pb::FAILED:
+      return after_backoff(task.failures, retries, now);
+    case pb::TIMED_OUT:
+      return after_backoff(task.timeouts, spec.has_timeout_retries() ? spec.timeout_retries() : retries, now);
+    case pb::LOST:
+      return at_once(task.losses, spec.has_lost_retries() ? spec.lost_retries() : limits::losses - 1, now);
+    default:
+      return 0;
+  }
+}
+
+std::int64_t retry_time(const bag::QueueTask& task, bool lost, Time now) {
+  return lost ? at_once(task.losses, limits::losses - 1, now) : after_backoff(task.failures, task.retries, now);
+}
+
+}  // namespace taskbag::dispatch

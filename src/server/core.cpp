@@ -1,0 +1,266 @@
+#include "server/core.h"
+
+#include <fmt/core.h>
+
+#include "os/text.h"
+
+namespace taskbag::server {
+
+namespace {
+
+using Request = pb::Request;
+
+pb::Welcome welcome(const Options& options) {
+  pb::Welcome welcome;
+  welcome.set_lease(options.lease.count());
+  welcome.set_is_daemon(options.is_daemon);
+  return welcome;
+}
+
+bool allows(pb::Scope scope, Request::KindCase kind) {
+  switch (kind) {
+    case Request::KIND_NOT_SET:
+    case Request::kGoodbye:
+      return true;
+    case Request::kJoin:
+    case Request::kOffer:
+    case Request::kReport:
+      return scope == pb::ADMIN || scope == pb::WORK;
+    case Request::kListWorkers:
+    case Request::kPeek:
+    case Request::kListQueues:
+    case Request::kListJobs:
+    case Request::kWatch:
+    case Request::kListResults:
+    case Request::kReadLog:
+      return scope == pb::ADMIN || scope == pb::READ;
+    default:
+      return scope == pb::ADMIN;
+  }
+}
+
+}  // namespace
+
+Core::Core(net::Loop& loop, const std::filesystem::path& directory, const Options& options, const os::Fd& listener,
+           std::unique_ptr<journal::Journal> journal, std::function<void()> on_hand_over)
+    : on_hand_over_(std::move(on_hand_over)),
+      alarm_(loop, [this] { turn(); }),
+      ledger_(loop, std::move(journal), [this] { turn(); }),
+      switchboard_(loop, listener, ledger_, welcome(options),
+                   {.on_request = [this](const Caller& caller, Request& request) { return handle(caller, request); },
+                    .on_gone = [this](ClientId client) { disconnect(client); },
+                    .on_activity = [this] { wake(); }}),
+      context_{loop, directory, options, ledger_, switchboard_, [this] { wake(); }},
+      logs_(directory),
+      queues_(context_),
+      workers_(context_, logs_),
+      roster_(context_, workers_, queues_),
+      shelf_(context_, logs_),
+      jobs_(context_, shelf_, workers_, roster_),
+      reader_(context_, shelf_, logs_, workers_) {
+  wake();
+}
+
+bool Core::handle(const Caller& caller, Request& request) {
+  ledger_.tick();
+  roster_.heard(caller.id);
+  const bool is_new_work = request.has_put() || request.has_submit();
+  pb::Reply reply;
+  try {
+    if (!allows(caller.scope, request.kind_case())) throw Error(ErrorCode::denied, "This client has no right to do that.");
+    if (!route(caller, request, reply)) return false;
+  } catch (const Error& error) {
+    reply = failure_reply(0, error);
+  }
+  if (request.has_submit()) jobs_.unstage(caller.id);
+  reply.set_id(request.id());
+  if (reply.id() != 0 || reply.has_failure()) switchboard_.send(caller.id, reply, is_new_work);
+  return true;
+}
+
+bool Core::route(const Caller& caller, Request& request, pb::Reply& reply) {
+  switch (request.kind_case()) {
+    case Request::KIND_NOT_SET:
+      if (request.id() != 0) throw Error(ErrorCode::bad_input, "This server does not know that request. Upgrade it.");
+      break;
+    case Request::kHello:
+      throw Error(ErrorCode::bad_input, "A frame is malformed: only the first may be a hello.");
+    case Request::kGoodbye:
+      say_goodbye(caller.id);
+      break;
+    case Request::kHandOver:
+      if (!context_.options.is_daemon) on_hand_over_();
+      break;
+
+    case Request::kJoin:
+      *reply.mutable_outdated() = roster_.join(caller, std::move(*request.mutable_join()));
+      break;
+    case Request::kOffer:
+      roster_.check_joined(caller.id);
+      workers_.offer(caller.id);
+      break;
+    case Request::kReport:
+      return workers_.report(caller.id, *request.mutable_report());
+    case Request::kListWorkers:
+      *reply.mutable_workers() = roster_.list();
+      break;
+    case Request::kDrain:
+      workers_.drain(request.drain());
+      break;
+
+    case Request::kConsume:
+      roster_.check_joined(caller.id);
+      queues_.consume(caller.id, request.consume());
+      break;
+    case Request::kPeek:
+      queues_.peek(caller.id, request.peek());
+      break;
+    case Request::kListQueues:
+      *reply.mutable_queues() = queues_.list(request.list_queues());
+      break;
+
+    case Request::kStage:
+      jobs_.stage(caller.id, std::move(*request.mutable_stage()));
+      break;
+    case Request::kListJobs:
+      *reply.mutable_jobs() = reader_.list(request.list_jobs());
+      break;
+    case Request::kWatch:
+      reader_.watch(caller.id, request.watch());
+      break;
+    case Request::kListResults:
+      *reply.mutable_results() = reader_.results(request.list_results());
+      break;
+    case Request::kReadLog:
+      *reply.mutable_log() = reader_.log(request.read_log());
+      break;
+
+    case Request::kGetValue:
+      if (const bag::Value* value = ledger_.bag().value(request.get_value())) {
+        reply.mutable_value()->set_version(value->version);
+        reply.mutable_value()->set_value(value->value);
+      }
+      break;
+    default:
+      reply.set_number(write_once(caller, request));
+  }
+  return true;
+}
+
+// The receipt is in the same batch as the write, so either both are durable or neither is.
+std::uint64_t Core::write_once(const Caller& caller, Request& request) {
+  if (const auto answer = ledger_.bag().receipts().answer(caller.id, request.id())) return *answer;
+  if (Duration(request.age()) > limits::receipt_lifetime) {
+    throw Error(ErrorCode::expired, fmt::format("A request has expired: it was first sent more than {} ago, and it is no "
+                                                "longer known whether it took effect.",
+                                                os::format_duration(limits::receipt_lifetime)));
+  }
+  const std::uint64_t records_before = ledger_.records();
+  const std::uint64_t answer = write(caller, request);
+  if (ledger_.records() == records_before || request.id() == 0) return answer;
+  pb::Record record;
+  pb::Record::Receipt& receipt = *record.mutable_receipt();
+  receipt.set_client(number(caller.id));
+  receipt.set_request(request.id());
+  receipt.set_answered(request.answered());
+  receipt.set_answer(answer);
+  ledger_.record(std::move(record));
+  return answer;
+}
+
+std::uint64_t Core::write(const Caller& caller, Request& request) {
+  switch (request.kind_case()) {
+    case Request::kPut:
+      return queues_.put(std::move(*request.mutable_put()));
+    case Request::kSettle:
+      return queues_.settle(caller.id, std::move(*request.mutable_settle()));
+    case Request::kPurge:
+      return queues_.purge(request.purge());
+    case Request::kRequeue:
+      return queues_.requeue(request.requeue());
+    case Request::kSubmit:
+      return jobs_.submit(caller, std::move(*request.mutable_submit()));
+    case Request::kRetry:
+      return jobs_.retry(caller, request.retry());
+    case Request::kCancel:
+      jobs_.cancel(request.cancel());
+      return 0;
+    case Request::kForget:
+      jobs_.forget(JobId{request.forget()});
+      return 0;
+    default:
+      return swap_value(request.swap_value());
+  }
+}
+
+std::uint64_t Core::swap_value(const pb::SwapValue& swap) {
+  const auto version = [&] {
+    const bag::Value* value = ledger_.bag().value(swap.key());
+    return value != nullptr ? value->version : 0;
+  };
+  check_name("key", swap.key());
+  if (swap.value().size() > limits::value_bytes) {
+    throw Error(ErrorCode::bad_input, fmt::format("A value can have at most {}.", os::format_size(limits::value_bytes)));
+  }
+  if (swap.has_value()) context_.check_room(swap.value().size());
+  if (version() != swap.version()) {
+    throw Error(ErrorCode::conflict, fmt::format(R"(The key "{}" has changed since it was read.)", swap.key()));
+  }
+  pb::Record record;
+  record.mutable_set_value()->set_key(swap.key());
+  if (swap.has_value()) record.mutable_set_value()->set_value(swap.value());
+  ledger_.record(std::move(record));
+  return version();
+}
+
+void Core::say_goodbye(ClientId client) {
+  roster_.dismiss(client);
+  if (!ledger_.bag().receipts().knows(client)) return;
+  pb::Record record;
+  record.set_drop_receipts(number(client));
+  ledger_.record(std::move(record));
+}
+
+void Core::disconnect(ClientId client) {
+  roster_.disconnect(client);
+  workers_.disconnect(client);
+  queues_.disconnect(client);
+  jobs_.unstage(client);
+  reader_.disconnect(client);
+}
+
+void Core::wake() {
+  if (std::exchange(*turn_is_due_, true)) return;
+  context_.loop.post([this, due = std::weak_ptr(turn_is_due_)] {
+    if (const auto is_due = due.lock(); is_due && std::exchange(*is_due, false)) turn();
+  });
+}
+
+void Core::turn() {
+  switchboard_.release();
+  ledger_.tick();
+  const Ledger::Changes changes = ledger_.take_changes();
+  queues_.deliver(changes);
+  workers_.send_orders(changes);
+  reader_.notify(changes, workers_.take_logged());
+  for (const JobId job : changes.jobs) {
+    if (ledger_.bag().ended_jobs().contains(job)) shelf_.consider();
+  }
+  ledger_.write();
+  switchboard_.release();
+  if (const auto timer = ledger_.bag().next_timer()) {
+    // The alarm runs on another clock than the bag's timers, so it looks again now and then in case that was set.
+    alarm_.within(std::min<Duration>(*timer - ledger_.now(), std::chrono::minutes(1)));
+  }
+}
+
+void Core::close() {
+  turn();
+  reader_.flush();
+  ledger_.finish_writing();
+  switchboard_.release();
+  shelf_.close();
+  ledger_.close();
+}
+
+}  // namespace taskbag::server

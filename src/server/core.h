@@ -1,0 +1,57 @@
+#pragma once
+
+#include <filesystem>
+#include <functional>
+#include <memory>
+
+#include "server/context.h"
+#include "server/job_reader.h"
+#include "server/job_service.h"
+#include "server/queue_service.h"
+#include "server/roster.h"
+#include "server/shelf.h"
+#include "server/worker_service.h"
+#include "store/logs.h"
+
+namespace taskbag::server {
+
+// Everything that a server has in memory, and drops when a write fails. It routes each request to its service, and
+// after whatever has arrived takes a turn: dispatch, write the batch, release the replies that are durable.
+class Core {
+ public:
+  Core(net::Loop& loop, const std::filesystem::path& directory, const Options& options, const os::Fd& listener,
+       std::unique_ptr<journal::Journal> journal, std::function<void()> on_hand_over);
+
+  // Makes everything durable, and sends the last replies.
+  void close();
+  void refuse_new_work(const Error& error) { switchboard_.refuse_new_work(error); }
+
+ private:
+  using Caller = Switchboard::Caller;
+
+  bool handle(const Caller& caller, pb::Request& request);
+  bool route(const Caller& caller, pb::Request& request, pb::Reply& reply);
+  std::uint64_t write_once(const Caller& caller, pb::Request& request);
+  std::uint64_t write(const Caller& caller, pb::Request& request);
+  std::uint64_t swap_value(const pb::SwapValue& swap);
+  void say_goodbye(ClientId client);
+  void disconnect(ClientId client);
+  void wake();
+  void turn();
+
+  std::function<void()> on_hand_over_;
+  std::shared_ptr<bool> turn_is_due_ = std::make_shared<bool>(false);  // Shared, so that a posted turn sees our end.
+  net::Timer alarm_;
+  Ledger ledger_;
+  Switchboard switchboard_;
+  Context context_;
+  store::Logs logs_;
+  QueueService queues_;
+  WorkerService workers_;
+  Roster roster_;
+  Shelf shelf_;
+  JobService jobs_;
+  JobReader reader_;
+};
+
+}  // namespace taskbag::server

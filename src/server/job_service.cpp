@@ -1,0 +1,123 @@
+#include "server/job_service.h"
+
+#include <fmt/core.h>
+
+#include <algorithm>
+#include <cmath>
+
+#include "os/text.h"
+
+namespace taskbag::server {
+
+namespace {
+
+void expect(bool holds, std::string_view message) {
+  if (!holds) throw Error(ErrorCode::bad_input, std::string(message));
+}
+
+void check(const pb::JobSpec& spec) {
+  constexpr std::uint64_t largest_amount = std::uint64_t{1} << 48U;  // Sums of them must not overflow.
+  check_name("job", spec.name());
+  expect(spec.ByteSizeLong() <= limits::payload_bytes / 2, "The job's settings and environment are too large.");
+  expect(std::isfinite(spec.weight()) && spec.weight() >= 0, "A job's weight must be a positive number.");
+  expect(!spec.policies().empty(), "The job is malformed: it has no policy.");
+  for (const pb::Policy& policy : spec.policies()) {
+    for (const pb::Resource& need : policy.needs()) {
+      check_name("resource", need.name());
+      expect(need.amount() < largest_amount, fmt::format("No worker can have that much of {}.", need.name()));
+    }
+    expect(bag::Resources(policy.needs())[bag::Resources::cores] > 0, "Each task needs at least one core.");
+    expect(std::max({policy.retries(), spec.timeout_retries(), spec.lost_retries()}) <= limits::retries,
+           fmt::format("A task can have at most {} retries.", limits::retries));
+  }
+  expect(!spec.has_sweep() || !spec.sweep().words().empty(), "The job is malformed: it has no command.");
+  for (const pb::Template::Word& word : spec.sweep().words()) {
+    for (const pb::Template::Piece& piece : word.pieces()) {
+      expect(!piece.has_column() || std::int64_t{piece.column()} < spec.columns_size(),
+             "The job is malformed: its command names a column that it lacks.");
+    }
+  }
+}
+
+}  // namespace
+
+void JobService::stage(ClientId client, pb::Tasks part) {
+  Staged& staged = staged_[client];
+  staged.bytes += part.ByteSizeLong() + sizeof part;
+  if (staged.bytes > limits::job_bytes) {
+    staged.parts.clear();  // The submit will be refused.
+  } else {
+    staged.parts.push_back(std::move(part));
+  }
+}
+
+std::uint64_t JobService::submit(const Switchboard::Caller& caller, pb::Submit submit) {
+  const bag::Bag& bag = context_.bag();
+  Staged staged = std::exchange(staged_[caller.id], {});
+  expect(staged.bytes <= limits::job_bytes,
+         fmt::format("One submit can have at most {}. Split it.", os::format_size(limits::job_bytes)));
+  context_.check_room(staged.bytes);
+
+  const std::uint64_t first_id = number(bag.next_job_id());
+  std::uint64_t next_id = first_id;
+  std::set<std::uint64_t> grown;
+  std::vector<pb::Record> records;
+  for (pb::Submit::Job& job : *submit.mutable_jobs()) {
+    expect(job.parts() <= staged.parts.size(), "The job is malformed: some of its parts are missing.");
+    pb::Record::AddTasks& added = *records.emplace_back().mutable_add_tasks();
+    for (std::uint32_t part = 0; part < job.parts(); ++part, staged.parts.pop_front()) {
+      *added.add_parts() = std::move(staged.parts.front());
+    }
+    if (job.grow() == 0) {
+      check(job.spec());
+      bag::TaskTable().check(job.spec(), added.parts());
+      added.set_job(next_id++);
+      *added.mutable_spec() = std::move(*job.mutable_spec());
+      continue;
+    }
+    const bag::Job* host = bag.job(JobId{job.grow()});
+    expect(host != nullptr && !host->ended() && !host->stopped() && grown.insert(job.grow()).second,
+           "Tasks can be added only to a job that is still going.");
+    host->tasks().check(host->spec(), added.parts());
+    added.set_job(job.grow());
+  }
+  for (pb::Record& record : records) {
+    roster_.expect_owner(ClientId{record.add_tasks().spec().owner()}, caller.pid);
+    context_.ledger.record(std::move(record));
+  }
+  return first_id;
+}
+
+void JobService::cancel(const pb::Cancel& cancel) {
+  const JobId id{cancel.job()};
+  if (shelf_.summary(id).ended() == 0) workers_.stop(shelf_.job(id), cancel.drain(), pb::NO_CAUSE);
+}
+
+std::uint64_t JobService::retry(const Switchboard::Caller& caller, const pb::Retry& retry) {
+  const JobId id{retry.job()};
+  const pb::JobSummary summary = shelf_.summary(id);
+  const std::uint32_t count = summary.total() - summary.counts(pb::OK) - summary.counts(pb::WAITING) - summary.counts(pb::RUNNING);
+  if (count == 0 && summary.ended() != 0) return 0;
+  shelf_.revive(id);
+  const bag::Job& job = shelf_.job(id);
+  // A `run` that is still going keeps its job.
+  const std::uint64_t owner = !job.ended() && job.spec().owner() != 0 ? job.spec().owner() : retry.owner();
+  roster_.expect_owner(ClientId{owner}, caller.pid);
+  pb::Record record;
+  pb::Record::Reopen& reopen = *record.mutable_reopen();
+  reopen.set_job(number(id));
+  bag::append(*reopen.mutable_ranges(), job.finished_tasks());
+  reopen.set_restart(true);
+  reopen.set_owner(owner);
+  context_.ledger.record(std::move(record));
+  return count;
+}
+
+void JobService::forget(JobId id) {
+  const pb::JobSummary summary = shelf_.summary(id);
+  expect(summary.ended() != 0, fmt::format(R"(The job "{0}" has not ended. Stop it first with: taskbag cancel {1})",
+                                           summary.name(), summary.id()));
+  shelf_.forget(id);
+}
+
+}  // namespace taskbag::server

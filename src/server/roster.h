@@ -1,0 +1,47 @@
+#pragma once
+
+#include <map>
+
+#include "server/context.h"
+#include "server/queue_service.h"
+#include "server/worker_service.h"
+
+namespace taskbag::server {
+
+// Who holds leases, and whether they are still there. These clocks are not journalled: each server starts them anew.
+class Roster {
+ public:
+  Roster(Context& context, WorkerService& workers, QueueService& queues);
+
+  pb::Leases join(const Switchboard::Caller& caller, pb::Join join);
+  // Enters the worker of a `run` ahead of its own join, so that a job never has an owner whose death goes unnoticed.
+  void expect_owner(ClientId owner, std::uint32_t pid);
+  // Throws unless the client has joined on its present connection.
+  void check_joined(ClientId client) const;
+
+  void heard(ClientId client);
+  void disconnect(ClientId client);
+  // Ends its leases now.
+  void dismiss(ClientId client);
+
+  pb::Workers list() const;
+
+ private:
+  struct Presence {
+    Duration deadline{};
+    bool connected = false;
+  };
+
+  void enrol(ClientId client, pb::Holder holder);
+  void allow(ClientId client, Duration time, bool connected);
+  void dismiss_overdue();
+
+  Context& context_;
+  WorkerService& workers_;
+  QueueService& queues_;
+  std::map<ClientId, Presence> present_;
+  Duration next_check_ = Duration::max();
+  net::Timer check_;
+};
+
+}  // namespace taskbag::server
