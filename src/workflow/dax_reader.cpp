@@ -21,7 +21,7 @@ namespace {
 namespace fs = std::filesystem;
 using Node = pugi::xml_node;
 
-constexpr std::size_t deepest_nesting = 32;
+constexpr std::size_t deepest_hierarchy = 32;
 
 // What the files of one hierarchy share.
 struct Hierarchy {
@@ -320,8 +320,8 @@ class DaxReader {
     const auto [entry, fresh] = hierarchy_.graphs.emplace(file, nullptr);
     if (!fresh && !entry->second) refuse("{} is a sub-workflow of itself. Remove this node.", file.native());
     if (fresh) {
-      if (++hierarchy_.depth > deepest_nesting) {
-        refuse("sub-workflows nest more than {} deep, which is the limit. Merge some.", deepest_nesting);
+      if (++hierarchy_.depth > deepest_hierarchy) {
+        refuse("sub-workflows nest more than {} deep, which is the limit. Merge some.", deepest_hierarchy);
       }
       entry->second = std::make_shared<Graph>(DaxReader(file, read_text(file), catalog_, hierarchy_).read());
       --hierarchy_.depth;

@@ -174,12 +174,13 @@ std::vector<Location> Catalog::find_program(const Transformation& wanted, std::s
 }
 
 std::size_t prefer_site(std::vector<Location>& locations, std::string_view site) {
-  const auto rank = [&](const Location& location) {
-    if (!site.empty() && location.site == site) return 0;
-    return location.site == "local" ? 1 : 2;
-  };
-  std::ranges::stable_sort(locations, {}, rank);
-  return static_cast<std::size_t>(std::ranges::lower_bound(locations, 2, {}, rank) - locations.begin());
+  auto placed = locations.begin();
+  for (const std::string_view wanted : {site, std::string_view("local")}) {
+    for (auto next = placed; next != locations.end() && !wanted.empty(); ++next) {
+      if (next->site == wanted) std::rotate(placed++, next, next + 1);
+    }
+  }
+  return static_cast<std::size_t>(placed - locations.begin());
 }
 
 std::string resolve_address(std::string_view pfn, const fs::path& base) {
