@@ -26,7 +26,7 @@ std::vector<int> numbered_entries(const std::string& path) {
   std::vector<int> numbers;
   const std::unique_ptr<DIR, int (*)(DIR*)> directory(::opendir(path.c_str()), ::closedir);
   if (!directory) return numbers;
-  while (const dirent* entry = ::readdir(directory.get())) {  // NOLINT(concurrency-mt-unsafe): the stream is ours.
+  while (const dirent* entry = ::readdir(directory.get())) {
     if (const auto number = first_number(&entry->d_name[0])) numbers.push_back(static_cast<int>(*number));
   }
   return numbers;

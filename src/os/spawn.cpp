@@ -17,9 +17,7 @@ namespace taskbag::os {
 
 namespace {
 
-char* const* for_exec(const char* const* words) {
-  return const_cast<char* const*>(words);  // NOLINT(cppcoreguidelines-pro-type-const-cast)
-}
+char* const* for_exec(const char* const* words) { return const_cast<char* const*>(words); }
 
 // Runs between vfork() and exec, in the parent's memory, so it makes nothing but system calls.
 // It returns only if it fails, with the reason in `outcome`.
@@ -49,9 +47,9 @@ char* const* for_exec(const char* const* words) {
                                        Spawner::Outcome& outcome) {
   const pid_t parent = ::getpid();
   // posix_spawn() can set neither of the prctl() flags, and resets each signal with a call of its own.
-  const pid_t pid = ::vfork();  // NOLINT(*vfork,bugprone-unsafe-functions)
+  const pid_t pid = ::vfork();
   if (pid == 0) {
-    become(request, limit, parent, outcome);  // NOLINT(clang-analyzer-unix.Vfork)
+    become(request, limit, parent, outcome);
     ::_exit(127);
   }
   if (pid < 0) {
@@ -80,7 +78,7 @@ std::string find_program(std::string_view name, std::string_view search_path, st
     std::string candidate = path_from(end == start ? "." : search_path.substr(start, end - start), name);
     start = end + 1;
     const std::string path = path_from(directory, candidate);
-    struct stat status {};
+    struct stat status{};
     if (::stat(path.c_str(), &status) != 0 || !S_ISREG(status.st_mode)) continue;
     if (::access(path.c_str(), X_OK) == 0) return candidate;
     if (forbidden.empty()) forbidden = std::move(candidate);

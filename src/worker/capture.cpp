@@ -55,7 +55,7 @@ void Capture::close() {
 std::vector<ino_t> Capture::pipe_inodes() const {
   std::vector<ino_t> inodes;
   for (const Pipe& pipe : pipes_) {
-    struct stat status {};
+    struct stat status{};
     if (pipe.fd && ::fstat(pipe.fd.get(), &status) == 0) inodes.push_back(status.st_ino);
   }
   return inodes;
@@ -71,7 +71,7 @@ void Capture::on_readable(Pipe& pipe) {
 }
 
 std::size_t Capture::read(Pipe& pipe) {
-  std::array<char, 64 * KiB> buffer;  // NOLINT(*-member-init): clearing it would cost more than the read.
+  std::array<char, 64 * KiB> buffer;  // Clearing it would cost more than the read.
   const ssize_t got = ::read(pipe.fd.get(), buffer.data(), buffer.size());
   if (got <= 0) {
     if (got == 0 || errno != EAGAIN) close(pipe);

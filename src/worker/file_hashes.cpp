@@ -36,7 +36,7 @@ bool read_exactly(int fd, std::string& block) {
 }  // namespace
 
 Stamp Stamp::of(const std::string& path) {
-  struct stat status {};
+  struct stat status{};
   if (::stat(path.c_str(), &status) != 0) return {};
   if (!S_ISREG(status.st_mode)) return {.kind = Kind::other};
   return {.kind = Kind::regular,

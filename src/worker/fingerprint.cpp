@@ -1,8 +1,9 @@
 #include "worker/fingerprint.h"
 
+#include <boost/endian/conversion.hpp>
+
 #include <algorithm>
 #include <array>
-#include <boost/endian/conversion.hpp>
 #include <limits>
 
 #include "os/hash.h"
@@ -34,7 +35,8 @@ Fingerprints::Start list_files(const std::string& directory, const Words& job_en
   return start;
 }
 
-bool changed_under_the_task(const Fingerprints::Start::File& before, const Stamp& stamp, std::optional<std::uint64_t> hash) {
+bool changed_under_the_task(const Fingerprints::Start::File& before, const Stamp& stamp,
+                            std::optional<std::uint64_t> hash) {
   if (before.stamp.kind != Stamp::Kind::regular) return false;
   // A task may use up its input, as gzip does, and could not be run again.
   if (stamp.kind != Stamp::Kind::regular) return before.name.use == NamedFile::Use::program;

@@ -24,7 +24,7 @@ class Fingerprints {
   struct Start {
     struct File {
       NamedFile name;
-      Stamp stamp;  // An output counts as absent.
+      Stamp stamp;                        // An output counts as absent.
       std::optional<std::uint64_t> hash;  // Unless it would have been slow to find.
     };
 

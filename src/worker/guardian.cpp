@@ -30,9 +30,10 @@ namespace {
 constexpr std::size_t reserved_descriptors = 32;  // Beside the two pipes of each task.
 
 // Every signal is blocked in a guardian, so that only its worker's end can end it.
-os::Fd child_signals() {
+os::Fd open_signals() {
   sigset_t signals{};
   ::sigaddset(&signals, SIGCHLD);
+  ::sigaddset(&signals, SIGTERM);
   os::Fd fd(::signalfd(-1, &signals, SFD_CLOEXEC | SFD_NONBLOCK));
   if (!fd) os::throw_errno("Cannot watch child processes");
   return fd;
@@ -60,6 +61,8 @@ class Guardian {
   void revoke();
   void enqueue(pb::Instructions& instructions);
   void resume_output();
+  void stop_tasks();
+  void on_signal();
   void reap();
   void on_over(Ticket ticket);
   void advance();
@@ -79,8 +82,8 @@ class Guardian {
   Leftovers leftovers_;
   Fingerprints fingerprints_;
   Background hashing_;
-  os::Fd child_signals_ = child_signals();
-  net::Watch child_watch_;
+  os::Fd signals_ = open_signals();
+  net::Watch signal_watch_;
   net::Timer advance_;
   bool reaping_ = false;
 };
@@ -92,10 +95,11 @@ Guardian::Guardian(net::Loop& loop, os::Fd socket)
              .on_close = [this](const std::string&) { loop_.stop(); },
              .on_drained = [this] { resume_output(); }}),
       events_(loop, link_),
-      surroundings_{.loop = loop, .events = events_, .oom_kills = OomKills(), .on_over = [this](Ticket t) { on_over(t); }},
+      surroundings_{
+          .loop = loop, .events = events_, .oom_kills = OomKills(), .on_over = [this](Ticket t) { on_over(t); }},
       leftovers_({.is_main_process = [this](pid_t pid) { return main_processes_.contains(pid); },
                   .open_pipes = [this] { return open_pipes(); }}),
-      child_watch_(loop, child_signals_.get(), [this] { reap(); }),
+      signal_watch_(loop, signals_.get(), [this] { on_signal(); }),
       advance_(loop, [this] { advance(); }) {
   link_.limit_frames(2 * limits::frame_bytes);  // The server's largest orders, and tickets.
 }
@@ -110,9 +114,7 @@ void Guardian::obey(std::string_view frame) {
   }
   if (!instructions.drop().empty()) drop({instructions.drop().begin(), instructions.drop().end()});
   if (instructions.revoke()) revoke();
-  if (instructions.stop()) {
-    for (auto& [ticket, running] : running_) running.task.stop();
-  }
+  if (instructions.stop()) stop_tasks();
   enqueue(instructions);
   start_what_fits();
 }
@@ -149,9 +151,19 @@ void Guardian::resume_output() {
   for (auto& [ticket, running] : running_) running.task.capture().resume();
 }
 
-void Guardian::reap() {
+void Guardian::stop_tasks() {
+  for (auto& [ticket, running] : running_) running.task.stop();
+}
+
+void Guardian::on_signal() {
   signalfd_siginfo signal{};
-  if (::read(child_signals_.get(), &signal, sizeof signal) <= 0) return;
+  if (::read(signals_.get(), &signal, sizeof signal) <= 0) return;
+  // Slurm and systemd send SIGTERM to every process at once. The tasks that die of it are lost, and have not failed.
+  if (signal.ssi_signo == SIGTERM) stop_tasks();
+  reap();
+}
+
+void Guardian::reap() {
   reaping_ = true;
   int status = 0;
   rusage usage{};
@@ -232,7 +244,7 @@ std::optional<int> run_guardian_if_asked(int argc, char** argv) {
     ::fcntl(os::inherited_socket, F_SETFD, FD_CLOEXEC);
     os::adopt_orphans();
     net::Loop loop;
-    Guardian guardian(loop, os::Fd(os::inherited_socket));  // NOLINT(misc-const-correctness): its handlers change it.
+    Guardian guardian(loop, os::Fd(os::inherited_socket));
     loop.run();
     return 0;
   } catch (const std::exception& error) {

@@ -17,7 +17,7 @@ namespace taskbag::worker {
 
 namespace {
 
-// Whatever a task starts is in the guardian's session or a newer one, and so is nothing else here but guardians.
+// What a task starts is in the guardian's session or a newer one. No other child is, except other guardians.
 bool comes_from_a_task(pid_t child) {
   return ::getsid(child) != ::getsid(0) && os::process_name(child) != guardian_name;
 }
@@ -34,7 +34,7 @@ GuardianProcess::GuardianProcess(net::Loop& loop, std::function<void(pb::Tickete
                                     .on_close = [this](const std::string&) { fail(); }});
   os::adopt_orphans();  // So that tasks can still be found if the guardian dies.
   // Whoever started this process may have left SIGCHLD ignored, which would hide how the guardian ended.
-  if (struct sigaction old {}; ::sigaction(SIGCHLD, nullptr, &old) == 0 && old.sa_handler == SIG_IGN) {
+  if (struct sigaction old{}; ::sigaction(SIGCHLD, nullptr, &old) == 0 && old.sa_handler == SIG_IGN) {
     static_cast<void>(std::signal(SIGCHLD, SIG_DFL));
   }
   pid_ = os::spawn_self(guardian_name, theirs);

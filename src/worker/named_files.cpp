@@ -1,10 +1,10 @@
 #include "worker/named_files.h"
 
+#include <boost/unordered/unordered_flat_map.hpp>
 #include <glob.h>
 
 #include <algorithm>
 #include <array>
-#include <boost/unordered/unordered_flat_map.hpp>
 #include <climits>
 #include <optional>
 #include <span>
@@ -98,7 +98,8 @@ class Collector {
 
   void add_matches(const std::string& pattern) {
     std::string escaped;
-    for (const char c : os::path_from(directory_, entered_)) escaped += c == '/' ? std::string("/") : std::string{'\\', c};
+    for (const char c : os::path_from(directory_, entered_))
+      escaped += c == '/' ? std::string("/") : std::string{'\\', c};
     glob_t found{};
     ::glob(os::path_from(escaped, pattern).c_str(), GLOB_NOSORT, nullptr, &found);
     std::vector<std::string> matches(found.gl_pathv, found.gl_pathv + found.gl_pathc);

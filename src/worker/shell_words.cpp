@@ -22,7 +22,7 @@ std::string_view leading_name(std::string_view text) {
 }
 
 bool precedes_a_program(std::string_view word) {
-  static constexpr std::array<std::string_view, 14> words{"!",  "{",     "if",    "then", "elif", "else", "do",
+  static constexpr std::array<std::string_view, 14> words{"!",   "{",     "if",    "then", "elif", "else", "do",
                                                           "env", "while", "until", "exec", "time", "nice", "nohup"};
   return std::ranges::find(words, word) != words.end();
 }
@@ -118,7 +118,8 @@ class Reader {
 
   void shift() {
     const std::int64_t count = os::take_number(rest_).value_or(1);
-    if (count > 0 && count < std::ssize(arguments_)) arguments_.erase(arguments_.begin() + 1, arguments_.begin() + 1 + count);
+    if (count > 0 && count < std::ssize(arguments_))
+      arguments_.erase(arguments_.begin() + 1, arguments_.begin() + 1 + count);
   }
 
   Value word(char closer, int depth) {

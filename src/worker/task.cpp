@@ -34,11 +34,12 @@ std::string signal_name(int signal) {
 }
 
 std::string tail_of_file(const std::string& path) {
-  struct stat status {};
+  struct stat status{};
   if (::stat(path.c_str(), &status) != 0 || !S_ISREG(status.st_mode)) return {};
   const os::Fd file(::open(path.c_str(), O_RDONLY | O_CLOEXEC | O_NONBLOCK));
   std::string tail(limits::tail_bytes, '\0');
-  const ssize_t got = ::pread(file.get(), tail.data(), tail.size(), std::max<off_t>(status.st_size - std::ssize(tail), 0));
+  const ssize_t got =
+      ::pread(file.get(), tail.data(), tail.size(), std::max<off_t>(status.st_size - std::ssize(tail), 0));
   tail.resize(static_cast<std::size_t>(std::max<ssize_t>(got, 0)));
   return tail;
 }
@@ -80,7 +81,7 @@ void Task::start(const std::optional<std::string>& gpus) {
 void Task::exited(int status, const rusage& usage) {
   pid_ = 0;
   memory_check_.cancel();
-  const auto peak = static_cast<std::uint64_t>(usage.ru_maxrss) * KiB;  // NOLINT(*-union-access)
+  const auto peak = static_cast<std::uint64_t>(usage.ru_maxrss) * KiB;
   result_.set_peak_memory(std::max(result_.peak_memory(), peak));
   result_.set_exit(WIFSIGNALED(status) ? signal_exit_base + WTERMSIG(status) : WEXITSTATUS(status));
   if (!has_verdict()) judge_exit(status);
@@ -145,7 +146,8 @@ void Task::check_memory() {
     return;
   }
   result_.set_peak_memory(used);
-  judge(pb::FAILED, pb::OUT_OF_MEMORY, "out of memory: it used more than the " + os::format_size(allowed) + " it asked for");
+  judge(pb::FAILED, pb::OUT_OF_MEMORY,
+        "out of memory: it used more than the " + os::format_size(allowed) + " it asked for");
   phase_ = Phase::ending;
   kill();
 }

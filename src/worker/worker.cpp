@@ -39,9 +39,10 @@ struct Worker::State {
   Options options;
   Phase phase = Phase::working;
   Leases leases;
-  bool has_joined = false;   // Ever.
-  bool is_joining = true;    // Reports wait until the server has said which leases are outdated.
+  bool has_joined = false;    // Ever.
+  bool is_joining = true;     // Reports wait until the server has said which leases are outdated.
   bool is_reporting = false;  // One report at a time keeps events in order, even if one is refused.
+  bool must_announce_drain = false;
   bool is_holding_output = false;
   std::string refusal;
   client::Session session;
@@ -99,6 +100,7 @@ void Worker::State::join() {
 
 void Worker::State::joined(const pb::Leases& outdated) {
   is_joining = false;
+  must_announce_drain = phase != Phase::working;
   notice(std::exchange(has_joined, true) ? "Rejoined the server."
                                          : "Joined as " + options.name + " with " + options.resources.describe() + ".");
   pb::Orders orders;
@@ -137,10 +139,13 @@ void Worker::State::take(pb::TicketedEvents& events) {
 }
 
 void Worker::State::report() {
-  if (!session.connected() || is_joining || is_reporting || refused.pending() || !leases.has_unreported()) return;
+  if (!session.connected() || is_joining || is_reporting || refused.pending()) return;
+  if (!leases.has_unreported() && !must_announce_drain) return;
   is_reporting = true;
+  must_announce_drain = false;
   pb::Request request;
   *request.mutable_report() = leases.next_report();
+  request.mutable_report()->set_draining(phase != Phase::working);
   session.request(std::move(request), [this](pb::Reply& reply) { answered(reply); });
 }
 
@@ -174,6 +179,7 @@ void Worker::State::regulate_output() {
 void Worker::State::wind_down(Phase next) {
   if (next <= phase) return;
   phase = next;
+  must_announce_drain = true;
   idle.cancel();
   pb::Instructions instructions;
   instructions.set_revoke(true);

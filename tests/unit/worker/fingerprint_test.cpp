@@ -99,7 +99,8 @@ TEST_F(Fingerprint, IgnoresALogThatEveryTaskAppendsTo) {
 }
 
 TEST_F(Fingerprint, SurvivesAnyPrefixOfAScriptAndDeepNesting) {
-  const std::string script = R"x(a=${1:-$(b "`c \` $((1+(2)))`" 'd')} e 2>&1 >|f <<g \; shift 9; case $ in *) ~/h;; # i)x";
+  const std::string script =
+      R"x(a=${1:-$(b "`c \` $((1+(2)))`" 'd')} e 2>&1 >|f <<g \; shift 9; case $ in *) ~/h;; # i)x";
   for (std::size_t length = 0; length <= script.size(); ++length) {
     EXPECT_NE(of(command({"sh", "-c", script.substr(0, length)})), 0U) << length;
   }
@@ -132,7 +133,8 @@ TEST_F(Fingerprint, IsUnknownIfAFileChangedUnderTheTask) {
 }
 
 TEST_F(Fingerprint, TakesAMarkedOutputAsTheTaskLeftIt) {
-  for (const pb::Command& writer : {shell("date >", "out", ""), command({"cc", "-o", "out"}), command({"dd", "of=out"})}) {
+  for (const pb::Command& writer :
+       {shell("date >", "out", ""), command({"cc", "-o", "out"}), command({"dd", "of=out"})}) {
     const std::uint64_t finished = after_rewrite(writer, "out", "new");
     EXPECT_EQ(finished, of(writer));
   }

@@ -55,6 +55,7 @@ class ScriptedServer {
   std::vector<std::uint32_t> ended;  // In the order reported.
   std::vector<pb::Join> joins;
   bool offered = false;
+  bool draining = false;
   int reports = 0;
   std::size_t largest_report = 0;
   pb::Leases outdated;  // The answer to a join.
@@ -93,6 +94,7 @@ class ScriptedServer {
       reply.mutable_failure()->set_message("The disk is full.");
     } else if (request.has_report()) {
       ++reports;
+      draining |= request.report().draining();
       largest_report = std::max(largest_report, request.ByteSizeLong());
       for (const pb::Report::Event& event : request.report().events()) record(event);
     }

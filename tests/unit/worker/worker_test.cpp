@@ -54,7 +54,8 @@ TEST_F(Workers, GiveBackOnlyWhatHasNotStarted) {
 
 TEST_F(Workers, KillADroppedTaskAndDoNotMistakeItForItsSuccessor) {
   options.resources.set("cores", 1);
-  send({shell(daemonize + "sh -c 'trap \"echo bye; touch warned; exit\" TERM; echo $$ >ready; " + await_release + "'; :"),
+  send({shell(daemonize + "sh -c 'trap \"echo bye; touch warned; exit\" TERM; echo $$ >ready; " + await_release +
+              "'; :"),
         command({"touch", "queued"})});
   pid_in("ready");
   next_task = 0;
@@ -108,9 +109,10 @@ TEST_F(Workers, MakeWritersWaitForASlowServerWhileTimeoutsStillWork) {
   server.stall();
   send({shell("head -c 30M /dev/zero; touch finished")});
   job.mutable_policies(0)->set_timeout(500'000);
-  send({shell("echo $$ >pid; exec yes")});
-  const std::uint32_t endless = pid_in("pid");
-  wait_until([&] { return !os::may_be_alive(endless); });
+  send({command({"yes"})});
+  job.mutable_policies(0)->set_timeout(0);
+  send({command({"touch", "slot-was-freed"})});
+  wait_until([&] { return exists("slot-was-freed"); });
   EXPECT_FALSE(exists("finished"));
   server.unstall();
   EXPECT_EQ(result_of(1).state(), pb::TIMED_OUT);
@@ -147,6 +149,18 @@ TEST_F(Workers, DrainByFinishingWhatRunsAndReturningTheRest) {
   wait_until([&] { return done; });
   EXPECT_THAT(server.ended, ElementsAre(0));
   EXPECT_EQ(result_of(0).state(), pb::OK);
+}
+
+TEST_F(Workers, TellTheServerAtOnceThatTheyAreDraining) {
+  send({shell(await_release)});
+  wait_until([&] { return server.tasks[0].started; });
+  EXPECT_FALSE(server.draining);
+  worker->drain();
+  wait_until([&] { return server.draining; });
+}
+
+TEST_F(Workers, CountTasksAsLostWhenEveryProcessIsToldToTerminate) {
+  EXPECT_EQ(run(shell("kill -TERM $PPID $$")).state(), pb::LOST);
 }
 
 TEST_F(Workers, StopByReportingRunningTasksAsLost) {
