@@ -12,7 +12,7 @@ include(cmake/layer.cmake)
 add_subdirectory(proto)
 
 # From the bottom up. A layer can include only the layers that it names here.
-taskbag_layer(os USES fmt::fmt-header-only PkgConfig::xxhash Threads::Threads SQLite::SQLite3)
+taskbag_layer(os USES fmt::fmt PkgConfig::xxhash Threads::Threads SQLite::SQLite3)
 taskbag_layer(net USES taskbag_os taskbag_proto Boost::headers)
 taskbag_layer(journal USES taskbag_os SQLite::SQLite3)
 taskbag_layer(store USES taskbag_os taskbag_proto SQLite::SQLite3)

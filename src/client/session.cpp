@@ -12,8 +12,12 @@ namespace taskbag::client {
 
 using namespace std::chrono_literals;
 
+Error error_in(const pb::Reply& reply) {
+  return {static_cast<ErrorCode>(reply.failure().code()), reply.failure().message()};
+}
+
 pb::Reply& check(pb::Reply& reply) {
-  if (reply.has_failure()) throw Error(static_cast<ErrorCode>(reply.failure().code()), reply.failure().message());
+  if (reply.has_failure()) throw error_in(reply);
   return reply;
 }
 
@@ -37,10 +41,19 @@ Session::~Session() {
   link_->send(goodbye);
 }
 
-void Session::request(pb::Request request, Callback callback, std::vector<pb::Tasks> staged) {
+std::uint64_t Session::request(pb::Request request, Callback callback, std::vector<pb::Tasks> staged) {
   Pending pending{.request = std::move(request), .callback = std::move(callback), .lasting = true};
   for (pb::Tasks& part : staged) *pending.staged.emplace_back().mutable_stage() = std::move(part);
+  revive();
   enter(std::move(pending));
+  return next_request_ - 1;
+}
+
+void Session::revive() {
+  if (!std::exchange(failed_, false)) return;
+  lost_at_ = os::uptime();
+  patience_ = address_.first_patience;
+  retry_.after({});
 }
 
 void Session::request_here(pb::Request request, Callback callback) {
@@ -124,7 +137,7 @@ void Session::receive(std::string_view frame) {
   } else if (reply.has_welcome()) {
     greet(reply.welcome());
   } else if (reply.has_failure()) {
-    fail(Error(static_cast<ErrorCode>(reply.failure().code()), reply.failure().message()));
+    fail(error_in(reply));
   } else if (handlers_.on_push) {
     handlers_.on_push(reply);
   }
@@ -156,6 +169,7 @@ void Session::disconnect() {
 void Session::fail(const Error& error) {
   disconnect();
   retry_.cancel();
+  pending_.clear();
   failed_ = true;
   if (!handlers_.on_failure) throw Error(error);
   handlers_.on_failure(error);

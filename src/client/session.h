@@ -1,6 +1,5 @@
 #pragma once
 
-#include <filesystem>
 #include <functional>
 #include <map>
 #include <optional>
@@ -10,19 +9,11 @@
 #include "net/link.h"
 #include "net/loop.h"
 #include "proto/wire.pb.h"
+#include "taskbag/address.h"
 #include "taskbag/error.h"
 #include "taskbag/ids.h"
 
 namespace taskbag::client {
-
-// Where a bag is, and how hard to try to reach it.
-struct Address {
-  std::filesystem::path directory;
-  Duration first_patience{};                     // For the first connection.
-  Duration patience = std::chrono::seconds(30);  // For each later one.
-  // Optional, and called when nobody answers. True means that the bag is now served, or is about to be.
-  std::function<bool()> open_bag;
-};
 
 // A conversation with a bag that outlasts connections and servers: it reconnects, and resends what was not answered.
 // It connects once the loop runs. Its callbacks are called only by the loop.
@@ -35,7 +26,7 @@ class Session {
     // Called on each new connection, before anything is resent: the place to join, watch or consume again.
     std::function<void()> on_connect;
     Callback on_push;
-    // The session has given up for good. Without this handler the error is thrown out of the loop.
+    // The session has given up, and dropped its requests. Without this handler the error is thrown out of the loop.
     std::function<void(const Error&)> on_failure;
   };
 
@@ -44,12 +35,15 @@ class Session {
   ~Session();
 
   // Takes effect once, however often the connection breaks. `staged` are the parts of a submit.
-  void request(pb::Request request, Callback callback = {}, std::vector<pb::Tasks> staged = {});
+  // Returns the request's id.
+  std::uint64_t request(pb::Request request, Callback callback = {}, std::vector<pb::Tasks> staged = {});
   // For what belongs to one connection. It is dropped, unanswered, if that is broken or breaks.
   void request_here(pb::Request request, Callback callback = {});
   // Runs the loop until the answer is there, and throws a refusal. Not for use inside a handler.
   pb::Reply call(pb::Request request, std::vector<pb::Tasks> staged = {});
 
+  // If it has given up, tries again. A request does so too.
+  void revive();
   // From now on, send heartbeats: the caller holds leases.
   void keep_alive();
 
@@ -93,6 +87,7 @@ class Session {
   net::Timer heartbeat_;
 };
 
+Error error_in(const pb::Reply& reply);
 // Throws the reply's failure, if it is one.
 pb::Reply& check(pb::Reply& reply);
 

@@ -60,6 +60,8 @@ void QueueDispatch::assign(const bag::Bag& bag, const std::string& name, const G
         credit -= range.size();
       }
       grant(std::move(lease));
+      // One that takes tasks by the call gets at least one for each call.
+      if (consumers->second[id].threads == 0 && queue->held_by(id).bytes >= held_bytes) credit = 0;
     }
   }
 }

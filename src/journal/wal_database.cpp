@@ -45,7 +45,7 @@ std::uint64_t size_of(const std::filesystem::path& path) {
 }
 
 // SQLite deletes a WAL that has no database.
-const std::filesystem::path& unless_lost(const std::filesystem::path& path, const std::filesystem::path& wal) {
+std::filesystem::path unless_lost(const std::filesystem::path& path, const std::filesystem::path& wal) {
   if (size_of(path) >= page_bytes || size_of(wal) == 0) return path;
   throw Error(ErrorCode::system, fmt::format("{} is missing or cut short, and {} is of no use without it. {}",
                                              path.string(), wal.string(), if_damaged));

@@ -79,7 +79,7 @@ void Database::run_script(const std::string& sql) {
 bool Database::in_transaction() const { return sqlite3_get_autocommit(handle()) == 0; }
 
 void Database::roll_back() noexcept {
-  if (in_transaction()) sqlite3_exec(handle(), "ROLLBACK", nullptr, nullptr, nullptr);
+  if (in_transaction()) sqlite3_exec(connection_.get(), "ROLLBACK", nullptr, nullptr, nullptr);
 }
 
 std::uint64_t Database::format(std::uint64_t newest_known) {

@@ -155,6 +155,10 @@ std::uint64_t Core::write_once(const Caller& caller, Request& request) {
                                                 "longer known whether it took effect.",
                                                 os::format_duration(limits::receipt_lifetime)));
   }
+  if (request.after() != 0 && request.after() >= request.answered() &&
+      !ledger_.bag().receipts().answer(caller.id, request.after())) {
+    throw Error(ErrorCode::conflict, "A write was refused, because the one before it was.");
+  }
   const std::uint64_t records_before = ledger_.records();
   const std::uint64_t answer = write(caller, request);
   if (ledger_.records() == records_before || request.id() == 0) return answer;

@@ -49,6 +49,7 @@ pb::ResultPage JobReader::results(const pb::ListResults& request) {
   pb::ResultPage page;
   *page.mutable_columns() = job.spec().columns();
   page.set_directory(job.spec().directory());
+  if (request.from() == 0) *page.mutable_policies() = job.spec().policies();
   TaskIndex task = request.has_task_id() ? find_task(job, request.task_id()) : request.from();
   const TaskIndex end = request.has_task_id() ? task + 1 : job.tasks().size();
   const std::uint32_t states = request.states() != 0 ? request.states() : ~0U;
@@ -114,7 +115,8 @@ void JobReader::notify(const Ledger::Changes& changes, const std::set<JobId>& lo
   for (const JobId id : changes.jobs) {
     if (!watchers_.contains(id)) continue;
     stale_.insert(id);
-    if (context_.bag().ended_jobs().contains(id)) push(id);
+    // A reopened task must be seen as open before it can end again.
+    if (context_.bag().ended_jobs().contains(id) || changes.reopened.contains(id)) push(id);
   }
   if (!stale_.empty()) pace_.within(progress_interval);
 }
@@ -137,6 +139,9 @@ void JobReader::push(JobId id) {
   all.add(bag::Range{0, summary->total()});
   const bag::IdSet& ended = job != nullptr ? job->finished_tasks() : all;
   for (auto& [client, watcher] : watchers->second) {
+    bag::IdSet reopened = watcher.told_ended;
+    reopened.remove(ended);
+    watcher.told_ended.remove(reopened);
     // A slow watcher skips to the latest, but the end always reaches it.
     if (context_.switchboard.backlog(client) > 2 * page_bytes && summary->ended() == 0) {
       stale_.insert(id);

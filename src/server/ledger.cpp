@@ -26,6 +26,7 @@ void note_change(const pb::Record& record, Ledger::Changes& changes) {
   if (record.has_outcome()) changes.jobs.insert(JobId{record.outcome().job()});
   if (record.has_stop()) changes.jobs.insert(JobId{record.stop().job()});
   if (record.has_reopen()) changes.jobs.insert(JobId{record.reopen().job()});
+  if (record.has_reopen()) changes.reopened.insert(JobId{record.reopen().job()});
   changes.workers |= record.has_joined() || record.has_left();
 }
 

@@ -26,6 +26,7 @@ class Ledger {
   // What records have touched, so that the services need look at nothing else.
   struct Changes {
     std::set<JobId> jobs;
+    std::set<JobId> reopened;
     std::set<std::string> queues;
     bool workers = false;
   };

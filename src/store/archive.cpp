@@ -95,17 +95,17 @@ struct Archive::State {
     }
   }
 
-  void erase(JobId job) {
-    database->run("DELETE FROM jobs WHERE id = ?", number(job));
-    database->run("DELETE FROM chunks WHERE job = ?", number(job));
+  static void erase(os::Database& sql, JobId job) {
+    sql.run("DELETE FROM jobs WHERE id = ?", number(job));
+    sql.run("DELETE FROM chunks WHERE job = ?", number(job));
   }
 
   // Moving pages to the front takes room in the rollback journal, so on a full disk it goes in smaller steps.
-  void shrink() {
-    std::uint64_t step = database->number("PRAGMA freelist_count");
+  static void shrink(os::Database& sql) {
+    std::uint64_t step = sql.number("PRAGMA freelist_count");
     for (std::uint64_t left = step; left > 0 && step > 0;) {
       try {
-        database->run_script(fmt::format("PRAGMA incremental_vacuum({})", step));
+        sql.run_script(fmt::format("PRAGMA incremental_vacuum({})", step));
         left -= std::min(left, step);
       } catch (const Error& error) {
         if (error.code() != ErrorCode::full) throw;
@@ -146,7 +146,7 @@ Archive::~Archive() = default;
 
 void Archive::add_chunk(JobId job, std::uint32_t index, std::string_view chunk) {
   state_->write([&](os::Database& sql) {
-    if (index == 0) state_->erase(job);
+    if (index == 0) State::erase(sql, job);
     sql.run("REPLACE INTO chunks VALUES (?, ?, ?, ?)", number(job), index, checksum(number(job), index, chunk), chunk);
   });
 }
@@ -164,7 +164,7 @@ void Archive::add_summary(const pb::JobSummary& summary) {
 
 void Archive::remove(JobId job) {
   if (state_->existing() == nullptr) return;
-  state_->write([&](os::Database&) { state_->erase(job); });
+  state_->write([&](os::Database& sql) { State::erase(sql, job); });
   state_->freed_pages = true;
 }
 
@@ -172,7 +172,7 @@ void Archive::sync() {
   if (!state_->unsynced) return;
   state_->write([](os::Database& sql) { sql.run("COMMIT"); });
   state_->unsynced = false;
-  if (std::exchange(state_->freed_pages, false)) state_->shrink();
+  if (std::exchange(state_->freed_pages, false)) State::shrink(*state_->database);
 }
 
 std::optional<pb::JobSummary> Archive::find(JobId job) {

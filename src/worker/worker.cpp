@@ -22,7 +22,7 @@ constexpr Duration pause_after_refusal = 500ms;
 struct Worker::State {
   enum class Phase { working, draining, stopping, done };
 
-  State(net::Loop& loop, client::Address address, Options worker_options);
+  State(net::Loop& loop, Address address, Options worker_options);
 
   void join();
   void joined(const pb::Leases& outdated);
@@ -53,7 +53,7 @@ struct Worker::State {
   net::Timer give_up;
 };
 
-Worker::State::State(net::Loop& loop, client::Address address, Options worker_options)
+Worker::State::State(net::Loop& loop, Address address, Options worker_options)
     : options(std::move(worker_options)),
       session(loop, std::move(address),
               {.on_connect = [this] { join(); },
@@ -212,7 +212,7 @@ void Worker::State::notice(const std::string& text) const {
   if (options.on_notice) options.on_notice(text);
 }
 
-Worker::Worker(net::Loop& loop, client::Address address, Options options)
+Worker::Worker(net::Loop& loop, Address address, Options options)
     : state_(std::make_unique<State>(loop, std::move(address), std::move(options))) {}
 
 Worker::~Worker() = default;

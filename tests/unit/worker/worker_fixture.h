@@ -49,7 +49,7 @@ class WorkerFixture : public testing::Test {
   }
 
   void start_worker() {
-    worker.emplace(loop, client::Address{.directory = scratch.path()}, options);
+    worker.emplace(loop, Address{.directory = scratch.path()}, options);
     wait_until([&] { return server.offered; });
   }
 

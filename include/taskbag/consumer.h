@@ -1,0 +1,51 @@
+#pragma once
+
+#include <cstdint>
+#include <functional>
+#include <memory>
+#include <string>
+#include <string_view>
+
+#include "taskbag/address.h"
+#include "taskbag/error.h"
+#include "taskbag/ids.h"
+
+namespace taskbag {
+
+// A task as a consumer's handler sees it. The payload is valid until the handler returns.
+struct Message {
+  std::string_view payload;
+  QueueTaskId id = 0;
+  std::uint32_t attempt = 0;  // From 1.
+};
+
+struct ConsumerOptions {
+  std::uint32_t threads = 1;
+  // How many tasks it may hold at once. Those that it has not started move if another consumer is idle.
+  std::uint32_t prefetch = 1024;
+  std::string name;  // For `taskbag workers`. By default the host and the process id.
+};
+
+// A worker for one queue: it calls a handler for each task, on threads of its own, from construction until stop().
+// A task is finished when the handler returns, and has failed if it throws. It may take as long as it likes. A task can
+// arrive again after a crash, so a handler should be safe to repeat. The consumer waits for a lost server to come back.
+class Consumer {
+ public:
+  using Handler = std::function<void(const Message&)>;
+
+  // Throws `unreachable` if there is no server.
+  Consumer(Address address, std::string_view queue, Handler handler, ConsumerOptions options = {});
+  ~Consumer();
+
+  // Waits until `count` tasks in all are durably finished, or until stop(). Returns how many are.
+  std::uint64_t wait(std::uint64_t count = UINT64_MAX);
+  // Starts no more tasks, and gives back those that are waiting. Safe from any thread, and from the handler.
+  // The destructor then waits for the running ones.
+  void stop();
+
+ private:
+  struct State;
+  std::unique_ptr<State> state_;
+};
+
+}  // namespace taskbag

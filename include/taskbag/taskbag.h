@@ -1,0 +1,5 @@
+#pragma once
+
+#include "taskbag/client.h"
+#include "taskbag/consumer.h"
+#include "taskbag/producer.h"

@@ -1,0 +1,169 @@
+#include "client/taker.h"
+
+#include <algorithm>
+
+#include "bag/strings.h"
+
+namespace taskbag::client {
+
+namespace {
+
+void add_lease(bag::Numbers& spans, const Task& task) {
+  bag::append(spans, bag::Span{bag::Range::of(task.id()), task.attempt()});
+}
+
+}  // namespace
+
+Taker::Taker(Address address)
+    : connection_(std::move(address), {.on_ready =
+                                           [this](const pb::Leases&) {
+                                             ++connections_;
+                                             for (const auto& call : calls_) ask(call);
+                                             connection_.notify();
+                                           },
+                                       .on_push = [this](pb::Reply& reply) { on_push(reply); }}) {}
+
+std::vector<Task> Taker::take(const std::string& queue, std::size_t most, Duration timeout) {
+  if (most == 0) return {};
+  std::vector<Task> tasks = await(queue, most, timeout);
+  // A task that has been out before may be one that kills its taker, and must be blamed if it does so again.
+  pb::Settle notice;
+  for (Task& task : tasks) {
+    task.taker_ = shared_from_this();
+    if (task.attempt() > 1) add_lease(*notice.mutable_started(), task);
+  }
+  if (!notice.started().empty()) {
+    notice.set_queue(queue);
+    const auto lock = connection_.lock();
+    connection_.settle(std::move(notice));
+  }
+  return tasks;
+}
+
+std::optional<std::string> Taker::read(const std::string& queue, Duration timeout) {
+  std::vector<Task> seen = await(queue, 0, timeout);
+  return seen.empty() ? std::nullopt : std::optional(std::move(seen.front().payload_));
+}
+
+std::vector<Task> Taker::await(const std::string& queue, std::size_t most, Duration timeout) {
+  auto lock = connection_.lock();
+  if (most > 0) connection_.join({});
+  const auto call = std::make_shared<Call>(Call{.queue = queue, .most = most});
+  calls_.push_back(call);
+  ask(call);
+  try {
+    const auto is_answered = [&] { return !call->tasks.empty() || call->refusal; };
+    if (!connection_.wait(lock, is_answered, timeout) && connection_.session().connected()) {
+      // However short the timeout, what is there already counts.
+      connection_.wait(lock, [&] { return call->is_known; });
+    }
+    if (call->tasks.size() < most && !call->refusal) withdraw(lock, *call);
+  } catch (const Error&) {
+    calls_.remove(call);
+    throw;
+  }
+  calls_.remove(call);
+  if (call->refusal) throw Error(*call->refusal);
+  return std::move(call->tasks);
+}
+
+void Taker::ask(const std::shared_ptr<Call>& call) {
+  if (!connection_.is_ready()) return;
+  const auto answered = [this, call](pb::Reply& reply) {
+    call->is_known = true;
+    if (reply.has_failure()) call->refusal = error_in(reply);
+    connection_.notify();
+  };
+  if (call->most == 0) {
+    pb::Request request;
+    request.set_peek(call->queue);
+    connection_.session().request_here(std::move(request), answered);
+  } else if (call->tasks.size() < call->most) {
+    connection_.consume(call->queue, call->most - call->tasks.size(), 0, answered);
+  }
+}
+
+// Ends the credit that a call has left, and waits for the tasks that were on their way. Credit is per queue, so the
+// other calls ask again.
+void Taker::withdraw(Connection::Lock& lock, const Call& call) {
+  if (!connection_.is_ready()) return;
+  const auto stopped = std::make_shared<bool>(false);
+  connection_.stop_consuming(call.queue, [this, stopped](pb::Reply&) {
+    *stopped = true;
+    connection_.notify();
+  });
+  for (const auto& other : calls_) {
+    if (other.get() != &call && other->queue == call.queue && other->most > 0) ask(other);
+  }
+  connection_.wait(lock, [&, connections = connections_] { return *stopped || connections_ != connections; });
+}
+
+void Taker::on_push(pb::Reply& reply) {
+  if (reply.has_delivery()) hand_out(reply.delivery());
+  for (const auto& call : calls_) {
+    if (!reply.has_peeked() || call->most != 0 || call->queue != reply.peeked().queue()) continue;
+    call->tasks.push_back({});
+    call->tasks.back().payload_ = reply.peeked().payloads().data();
+  }
+  connection_.notify();
+}
+
+void Taker::hand_out(const pb::Delivery& delivery) {
+  bag::StringReader payloads(delivery.payloads());
+  bag::Numbers unwanted;
+  const auto wants_one = [&](const auto& call) { return call->queue == delivery.queue() && call->tasks.size() < call->most; };
+  for (const bag::Span& span : bag::spans_in(delivery.spans())) {
+    for (QueueTaskId id = span.ids.first; id < span.ids.end; ++id) {
+      Task task;
+      task.queue_ = delivery.queue();
+      task.payload_ = payloads.next();
+      task.id_ = id;
+      task.attempt_ = span.attempt;
+      if (const auto call = std::ranges::find_if(calls_, wants_one); call != calls_.end()) {
+        (*call)->tasks.push_back(std::move(task));
+      } else {
+        add_lease(unwanted, task);
+      }
+    }
+  }
+  connection_.give_back(delivery.queue(), unwanted);
+}
+
+void Taker::settle(std::span<Task> tasks, std::optional<std::string_view> error) {
+  if (tasks.empty()) return;
+  const std::shared_ptr<Taker> taker = tasks.front().taker_;
+  pb::Settle settle;
+  settle.set_queue(tasks.front().queue_);
+  if (error) settle.set_error(std::string(error->substr(0, limits::tail_bytes)));
+  for (const Task& task : tasks) {
+    if (!task.taker_) throw Error(ErrorCode::bad_input, "A task can be finished or failed only once.");
+    if (task.taker_ != taker || task.queue_ != settle.queue()) {
+      throw Error(ErrorCode::bad_input, "Tasks that are finished together must come from one client and one queue.");
+    }
+    add_lease(error ? *settle.mutable_failed() : *settle.mutable_done(), task);
+  }
+  for (Task& task : tasks) task.taker_.reset();
+
+  Connection& connection = taker->connection_;
+  auto lock = connection.lock();
+  std::optional<pb::Reply> answer;
+  connection.settle(std::move(settle), [&](pb::Reply& reply) {
+    answer = std::move(reply);
+    connection.notify();
+  });
+  connection.wait(lock, [&] { return answer.has_value(); });
+  if (check(*answer).number() == 0) return;
+  throw Error(ErrorCode::expired, "A task's lease had expired while this program was silent or cut off, so the queue has "
+                                  "given it out again.");
+}
+
+void Taker::give_back(Task& task) {
+  const std::shared_ptr<Taker> taker = std::move(task.taker_);
+  if (!taker) return;
+  bag::Numbers spans;
+  add_lease(spans, task);
+  const auto lock = taker->connection_.lock();
+  taker->connection_.give_back(task.queue_, spans);
+}
+
+}  // namespace taskbag::client
