@@ -17,9 +17,9 @@ inline constexpr std::size_t value_bytes = 64 * KiB;
 
 inline constexpr std::size_t job_tasks = 20'000'000;
 inline constexpr std::size_t job_bytes = 1 * GiB;
-inline constexpr std::size_t command_bytes = 2 * MiB;  // One task's arguments together.
+inline constexpr std::size_t command_bytes = 2 * MiB;     // One task's arguments together.
 inline constexpr std::size_t input_file_bytes = 1 * GiB;  // A workflow or a table, once unpacked.
-inline constexpr std::size_t tail_bytes = 512;  // The end of stderr, kept with a result that is not ok.
+inline constexpr std::size_t tail_bytes = 512;            // The end of stderr, kept with a result that is not ok.
 
 inline constexpr std::uint32_t retries = 10'000;
 inline constexpr std::uint32_t losses = 5;  // Workers that may die while running one task.

@@ -240,6 +240,7 @@ pb::JobSummary Job::summary() const {
   summary.set_submitted(to_micros(submitted_));
   summary.set_ended(to_micros(ended_at_));
   summary.set_kept(kept_);
+  summary.set_is_owned(spec_.owner() != 0);
   if (ended() && spec_.lifetime() != 0) summary.set_forget_at(to_micros(ended_at_) + spec_.lifetime());
   return summary;
 }

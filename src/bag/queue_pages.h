@@ -39,8 +39,8 @@ class QueuePages {
     for (auto entry = first_page(pages_, range); in(entry, range); ++entry) {
       const Page& page = *entry->second;
       for (const Slot& slot : slots_in(page, range)) {
- if (slot.present) visit(page.first + slot.index, slot.task, page.payload(slot));
-}
+        if (slot.present) visit(page.first + slot.index, slot.task, page.payload(slot));
+      }
     }
   }
 
@@ -50,8 +50,8 @@ class QueuePages {
     for (auto entry = first_page(pages_, range); in(entry, range); ++entry) {
       Page& page = unshared(entry->second);
       for (Slot& slot : slots_in(page, range)) {
- if (slot.present) visit(page.first + slot.index, slot.task);
-}
+        if (slot.present) visit(page.first + slot.index, slot.task);
+      }
     }
   }
 

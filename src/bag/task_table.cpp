@@ -23,9 +23,9 @@ void expect(bool holds, std::string_view fault) {
 void check_columns(const pb::JobSpec& spec, const pb::Tasks& part) {
   const auto fits = [&](std::int64_t size) { return size == 0 || size == part.count(); };
   expect(fits(part.policies_size()) && fits(part.parent_counts_size()), "a column has the wrong length");
-  expect(std::accumulate(part.parent_counts().begin(), part.parent_counts().end(), std::int64_t{0}) ==
-             part.parents_size(),
-         "its edges do not add up");
+  expect(
+      std::accumulate(part.parent_counts().begin(), part.parent_counts().end(), std::int64_t{0}) == part.parents_size(),
+      "its edges do not add up");
   expect(std::ranges::all_of(part.policies(), [&](std::int64_t policy) { return policy < spec.policies_size(); }),
          "a task has an unknown policy");
   expect(well_formed(part.cells()) && well_formed(part.steps()), "a column's sizes do not add up");

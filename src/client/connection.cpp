@@ -21,8 +21,9 @@ namespace taskbag::client {
 
 void check_payload(std::string_view payload) {
   if (payload.size() <= limits::payload_bytes) return;
-  throw Error(ErrorCode::bad_input, fmt::format("A task can have at most {}. Put its data in a file, and send the name.",
-                                                os::format_size(limits::payload_bytes)));
+  throw Error(ErrorCode::bad_input,
+              fmt::format("A task can have at most {}. Put its data in a file, and send the name.",
+                          os::format_size(limits::payload_bytes)));
 }
 
 pb::Put empty_put(std::string_view queue, const PutOptions& options) {

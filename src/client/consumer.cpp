@@ -92,7 +92,8 @@ struct Consumer::State {
       ++running;
       lock.unlock();
       // A task that has been out before may be one that kills its consumer, and must be blamed if it does so again.
-      if (item.message.attempt > 1) report_with([&](pb::Settle& settle) { add_lease(*settle.mutable_started(), item.message); });
+      if (item.message.attempt > 1)
+        report_with([&](pb::Settle& settle) { add_lease(*settle.mutable_started(), item.message); });
       const bool ok = run(item.message);
       lock.lock();
       --running;
@@ -188,7 +189,8 @@ Consumer::~Consumer() {
   stop();
   for (std::thread& thread : state.threads) thread.join();
   auto lock = state.connection.lock();
-  state.connection.wait(lock, [&] { return state.reports == 0 || state.connection.failures() > 0; }, state.last_patience);
+  state.connection.wait(
+      lock, [&] { return state.reports == 0 || state.connection.failures() > 0; }, state.last_patience);
 }
 
 std::uint64_t Consumer::wait(std::uint64_t count) {

@@ -80,7 +80,8 @@ Producer::~Producer() {
   State& state = *state_;
   auto lock = state.connection.lock();
   // Its callbacks must not outlive it, so it waits for every answer, even after an error.
-  state.connection.wait(lock, [&] { return state.answers == state.requests || state.connection.failures() != state.failures; });
+  state.connection.wait(
+      lock, [&] { return state.answers == state.requests || state.connection.failures() != state.failures; });
 }
 
 void Producer::put(std::string_view payload) {

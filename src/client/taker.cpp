@@ -111,7 +111,9 @@ void Taker::on_push(pb::Reply& reply) {
 void Taker::hand_out(const pb::Delivery& delivery) {
   bag::StringReader payloads(delivery.payloads());
   bag::Numbers unwanted;
-  const auto wants_one = [&](const auto& call) { return call->queue == delivery.queue() && call->tasks.size() < call->most; };
+  const auto wants_one = [&](const auto& call) {
+    return call->queue == delivery.queue() && call->tasks.size() < call->most;
+  };
   for (const bag::Span& span : bag::spans_in(delivery.spans())) {
     for (QueueTaskId id = span.ids.first; id < span.ids.end; ++id) {
       Task task;
@@ -153,8 +155,9 @@ void Taker::settle(std::span<Task> tasks, std::optional<std::string_view> error)
   });
   connection.wait(lock, [&] { return answer.has_value(); });
   if (check(*answer).number() == 0) return;
-  throw Error(ErrorCode::expired, "A task's lease had expired while this program was silent or cut off, so the queue has "
-                                  "given it out again.");
+  throw Error(ErrorCode::expired,
+              "A task's lease had expired while this program was silent or cut off, so the queue has "
+              "given it out again.");
 }
 
 void Taker::give_back(Task& task) {

@@ -59,7 +59,8 @@ void JobDispatch::withdraw(ClientId worker) {
 
 void JobDispatch::observe(JobId job, ClientId worker, const pb::Result& result) {
   probation_.observe(job, worker, result);
-  const Duration runtime(std::clamp<std::int64_t>(result.ended() - result.started(), 1, prefetch_horizon.count() * 100));
+  const Duration runtime(
+      std::clamp<std::int64_t>(result.ended() - result.started(), 1, prefetch_horizon.count() * 100));
   Duration& average = runtimes_.try_emplace(job, runtime).first->second;
   average += (runtime - average) / 4;
 }
@@ -120,7 +121,8 @@ bool JobDispatch::fits_now(const bag::Bag& bag, const bag::Job& job, const Resou
   if (&claimed == &needs || job.spec().priority() > claimant.spec().priority()) return free.covers(needs);
   Resources within_reach = opening.worker->resources;
   for (const auto& [id, task] : claim->second.earlier) {
-    if (opening.worker->tasks.contains({id, task})) within_reach -= bag.job(id)->needs(bag.job(id)->tasks().policy(task));
+    if (opening.worker->tasks.contains({id, task}))
+      within_reach -= bag.job(id)->needs(bag.job(id)->tasks().policy(task));
   }
   if (within_reach.covers(claimed)) free -= claimed;
   return free.covers(needs);
@@ -208,9 +210,11 @@ std::vector<ClientId> JobDispatch::hoarders(const bag::Bag& bag) const {
       const bag::Job& job = *bag.job(lease.first);
       if (job.state(lease.second).state != pb::WAITING) return false;
       const Resources& needs = job.needs(job.tasks().policy(lease.second));
-      return std::ranges::any_of(idle, [&](const Opening& to) { return admits(job, to) && fits_now(bag, job, needs, to); });
+      return std::ranges::any_of(idle,
+                                 [&](const Opening& to) { return admits(job, to) && fits_now(bag, job, needs, to); });
     };
-    if (std::ranges::any_of(slow, wants_it) || (!idle.empty() && std::ranges::any_of(opening.worker->tasks, could_move))) {
+    if (std::ranges::any_of(slow, wants_it) ||
+        (!idle.empty() && std::ranges::any_of(opening.worker->tasks, could_move))) {
       hoarders.push_back(opening.id);
     }
   }

@@ -29,7 +29,8 @@ void Probation::observe(JobId job, ClientId worker, const pb::Result& result) {
   for (auto entry = trials.doubts.begin(); entry != trials.doubts.end();) {
     auto& [id, doubt] = *entry;
     const bool is_open = doubt.standing != Standing::set_aside;
-    const bool is_second_opinion = id != worker && doubt.failed.contains(result.task()) && trials.proven.contains(worker);
+    const bool is_second_opinion =
+        id != worker && doubt.failed.contains(result.task()) && trials.proven.contains(worker);
     if (is_open && is_second_opinion && ok && doubt.failures >= failures_to_doubt_at_the_end) {
       doubt.standing = Standing::set_aside;
     }

@@ -1,8 +1,7 @@
 #include "net/frame.h"
 
-#include <google/protobuf/message_lite.h>
-
 #include <boost/endian/conversion.hpp>
+#include <google/protobuf/message_lite.h>
 
 namespace taskbag::net {
 

@@ -21,7 +21,8 @@ Link::Link(Loop& loop, os::Fd socket, Handlers handlers)
     : socket_(std::move(socket)),
       handlers_(std::make_shared<const Handlers>(std::move(handlers))),
       in_(smallest_buffer, '\0'),
-      watch_(loop, socket_.get(), [this] { read(); }, [this] { write(); }),
+      watch_(
+          loop, socket_.get(), [this] { read(); }, [this] { write(); }),
       resumed_(loop, [this] { deliver(); }) {}
 
 Link::~Link() { *alive_ = false; }

@@ -48,8 +48,8 @@ struct Timer::State {
 };
 
 Timer::Timer(Loop& loop, std::function<void()> handler)
-    : state_(std::make_shared<State>(
-          State{loop.mutex(), asio::steady_timer(loop.state_->context), std::move(handler)})) {}
+    : state_(
+          std::make_shared<State>(State{loop.mutex(), asio::steady_timer(loop.state_->context), std::move(handler)})) {}
 
 Timer::~Timer() { cancel(); }
 

@@ -131,10 +131,14 @@ std::string format_time(Time time) {
   return text.insert(text.size() - 2, ":");
 }
 
-std::string counted(std::uint64_t count, std::string_view noun) {
-  std::string digits = std::to_string(count);
+std::string with_commas(std::uint64_t number) {
+  std::string digits = std::to_string(number);
   for (std::size_t end = digits.size(); end > 3; end -= 3) digits.insert(end - 3, ",");
-  return fmt::format("{} {}{}", digits, noun, count == 1 ? "" : "s");
+  return digits;
+}
+
+std::string counted(std::uint64_t count, std::string_view noun) {
+  return fmt::format("{} {}{}", with_commas(count), noun, count == 1 ? "" : "s");
 }
 
 }  // namespace taskbag::os

@@ -20,6 +20,8 @@ std::string format_duration(Duration duration);
 std::string format_size(std::uint64_t bytes);
 // RFC 3339 in the local zone, to the second.
 std::string format_time(Time time);
+// "10,000"
+std::string with_commas(std::uint64_t number);
 // "1 task", "10,000 tasks"
 std::string counted(std::uint64_t count, std::string_view noun);
 

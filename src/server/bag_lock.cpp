@@ -28,7 +28,7 @@ void prepare(const fs::path& directory) {
     os::sync_directory(directory / "..");
     return;
   }
-  struct stat status {};
+  struct stat status{};
   if (errno != EEXIST || ::stat((directory / ".").c_str(), &status) != 0) {
     os::throw_errno("Cannot keep a bag in " + directory.string());
   }
@@ -36,9 +36,10 @@ void prepare(const fs::path& directory) {
   // A directory that holds other things is not ours to close. The bag's own files are private in any case.
   if (status.st_uid == ::geteuid() && fs::is_empty(directory, ignored) && ::chmod(directory.c_str(), 0700) == 0) return;
   if (status.st_uid != ::geteuid() || (status.st_mode & 022) != 0) {
-    throw Error(ErrorCode::denied, fmt::format("Other users can change {}, so it cannot hold your bag. Name a directory "
-                                               "of your own with --dir, or close this one with chmod 700.",
-                                               directory.string()));
+    throw Error(ErrorCode::denied,
+                fmt::format("Other users can change {}, so it cannot hold your bag. Name a directory "
+                            "of your own with --dir, or close this one with chmod 700.",
+                            directory.string()));
   }
 }
 

@@ -67,7 +67,8 @@ bool Core::handle(const Caller& caller, Request& request) {
   const bool is_new_work = request.has_put() || request.has_submit();
   pb::Reply reply;
   try {
-    if (!allows(caller.scope, request.kind_case())) throw Error(ErrorCode::denied, "This client has no right to do that.");
+    if (!allows(caller.scope, request.kind_case()))
+      throw Error(ErrorCode::denied, "This client has no right to do that.");
     if (!route(caller, request, reply)) return false;
   } catch (const Error& error) {
     reply = failure_reply(0, error);
@@ -151,9 +152,10 @@ bool Core::route(const Caller& caller, Request& request, pb::Reply& reply) {
 std::uint64_t Core::write_once(const Caller& caller, Request& request) {
   if (const auto answer = ledger_.bag().receipts().answer(caller.id, request.id())) return *answer;
   if (Duration(request.age()) > limits::receipt_lifetime) {
-    throw Error(ErrorCode::expired, fmt::format("A request has expired: it was first sent more than {} ago, and it is no "
-                                                "longer known whether it took effect.",
-                                                os::format_duration(limits::receipt_lifetime)));
+    throw Error(ErrorCode::expired,
+                fmt::format("A request has expired: it was first sent more than {} ago, and it is no "
+                            "longer known whether it took effect.",
+                            os::format_duration(limits::receipt_lifetime)));
   }
   if (request.after() != 0 && request.after() >= request.answered() &&
       !ledger_.bag().receipts().answer(caller.id, request.after())) {
@@ -204,7 +206,8 @@ std::uint64_t Core::swap_value(const pb::SwapValue& swap) {
   };
   check_name("key", swap.key());
   if (swap.value().size() > limits::value_bytes) {
-    throw Error(ErrorCode::bad_input, fmt::format("A value can have at most {}.", os::format_size(limits::value_bytes)));
+    throw Error(ErrorCode::bad_input,
+                fmt::format("A value can have at most {}.", os::format_size(limits::value_bytes)));
   }
   if (swap.has_value()) context_.check_room(swap.value().size());
   if (version() != swap.version()) {

@@ -43,7 +43,8 @@ std::optional<std::string> shortage(const std::vector<const bag::Holder*>& worke
 
 std::optional<std::string> hold_on_job(const bag::Job& job, bool has_workers, Time now) {
   const pb::JobSpec& spec = job.spec();
-  if (from_micros(spec.start_at()) > now) return fmt::format("It starts at {}.", os::format_time(from_micros(spec.start_at())));
+  if (from_micros(spec.start_at()) > now)
+    return fmt::format("It starts at {}.", os::format_time(from_micros(spec.start_at())));
   if (has_workers || spec.owner() != 0) return std::nullopt;
   if (spec.on_worker().empty()) return "No worker is connected. Start one with: taskbag worker";
   return fmt::format(R"(It must run on the worker "{}", which is not connected.)", spec.on_worker());
@@ -62,7 +63,8 @@ std::string explain_blocked(const bag::Job& job, TaskIndex task) {
 std::vector<std::string> obstacles(const bag::Bag& bag, const WorkerService& workers, const bag::Job& job, Time now) {
   std::vector<std::string> notes;
   if (job.ended()) return notes;
-  if (!workers.log_trouble().empty()) notes.push_back("Output is held back until it can be stored. " + workers.log_trouble());
+  if (!workers.log_trouble().empty())
+    notes.push_back("Output is held back until it can be stored. " + workers.log_trouble());
   const std::vector<const bag::Holder*> usable = usable_workers(bag, job);
   if (auto hold = hold_on_job(job, !usable.empty(), now)) notes.push_back(std::move(*hold));
   for (const ClientId id : workers.dispatch().probation().set_aside(job.id())) {
@@ -73,7 +75,8 @@ std::vector<std::string> obstacles(const bag::Bag& bag, const WorkerService& wor
   for (const auto& [policy, tasks] : job.ready()) {
     if (usable.empty() || notes.size() >= most_obstacles) break;
     if (const auto lack = shortage(usable, job.needs(policy))) {
-      notes.push_back(fmt::format("{} {} {}.", os::counted(tasks.size(), "task"), tasks.size() == 1 ? "needs" : "need", *lack));
+      notes.push_back(
+          fmt::format("{} {} {}.", os::counted(tasks.size(), "task"), tasks.size() == 1 ? "needs" : "need", *lack));
     }
   }
   return notes;

@@ -20,8 +20,9 @@ TaskIndex find_task(const bag::Job& job, const std::string& id) {
       if (job.tasks().step(task).id() == id) return task;
     }
   }
-  throw Error(ErrorCode::unknown_name, fmt::format(R"(The job "{}" has no task "{}". List them with: taskbag results {})",
-                                                   job.spec().name(), id, number(job.id())));
+  throw Error(ErrorCode::unknown_name,
+              fmt::format(R"(The job "{}" has no task "{}". List them with: taskbag results {})", job.spec().name(), id,
+                          number(job.id())));
 }
 
 }  // namespace
@@ -35,7 +36,8 @@ JobReader::JobReader(Context& context, Shelf& shelf, store::Logs& logs, const Wo
 void JobReader::add_notes(pb::JobSummary& summary) const {
   if (summary.ended() != 0) return;
   const bag::Job& job = *context_.bag().job(JobId{summary.id()});
-  for (std::string& note : obstacles(context_.bag(), workers_, job, context_.ledger.now())) summary.add_notes(std::move(note));
+  for (std::string& note : obstacles(context_.bag(), workers_, job, context_.ledger.now()))
+    summary.add_notes(std::move(note));
 }
 
 pb::Jobs JobReader::list(const pb::ListJobs& request) {
@@ -61,6 +63,7 @@ pb::ResultPage JobReader::results(const pb::ListResults& request) {
     *row.mutable_result() = job.result(task);
     if (request.with_reasons()) row.set_reason(explain(context_.bag(), workers_, job, task, context_.ledger.now()));
     bytes += row.ByteSizeLong();
+    if (page.rows_size() == std::int64_t{request.limit()}) bytes = page_bytes;
   }
   if (task < end) page.set_next(task);
   return page;
@@ -75,14 +78,17 @@ pb::LogPage JobReader::log(const pb::ReadLog& request) {
     if (task >= job.tasks().size()) throw Error(ErrorCode::unknown_name, "The job has no such task.");
     const pb::Result result = job.result(task);
     const bool is_kept = result.origin_job() != 0;
-    const std::uint32_t attempt = request.all_attempts() ? 0 : request.attempt() != 0 ? request.attempt() : std::max(result.attempt(), 1U);
-    const auto progress = logs_.read(is_kept ? JobId{result.origin_job()} : job.id(), is_kept ? result.origin_task() : task,
-                                     attempt, std::exchange(cursor, 0), [&](pb::Output& chunk) {
-                                       chunk.set_task(task);
-                                       bytes += chunk.data().size() + sizeof chunk;
-                                       *page.add_chunks() = std::move(chunk);
-                                       return bytes < page_bytes;
-                                     });
+    const std::uint32_t attempt = request.all_attempts()   ? 0
+                                  : request.attempt() != 0 ? request.attempt()
+                                                           : std::max(result.attempt(), 1U);
+    const auto progress =
+        logs_.read(is_kept ? JobId{result.origin_job()} : job.id(), is_kept ? result.origin_task() : task, attempt,
+                   std::exchange(cursor, 0), [&](pb::Output& chunk) {
+                     chunk.set_task(task);
+                     bytes += chunk.data().size() + sizeof chunk;
+                     *page.add_chunks() = std::move(chunk);
+                     return bytes < page_bytes;
+                   });
     page.set_cursor(progress.cursor);
     if (!progress.at_end) break;
     page.set_complete(page.complete() + 1);

@@ -96,7 +96,8 @@ void JobService::cancel(const pb::Cancel& cancel) {
 std::uint64_t JobService::retry(const Switchboard::Caller& caller, const pb::Retry& retry) {
   const JobId id{retry.job()};
   const pb::JobSummary summary = shelf_.summary(id);
-  const std::uint32_t count = summary.total() - summary.counts(pb::OK) - summary.counts(pb::WAITING) - summary.counts(pb::RUNNING);
+  const std::uint32_t count =
+      summary.total() - summary.counts(pb::OK) - summary.counts(pb::WAITING) - summary.counts(pb::RUNNING);
   if (count == 0 && summary.ended() != 0) return 0;
   shelf_.revive(id);
   const bag::Job& job = shelf_.job(id);

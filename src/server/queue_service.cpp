@@ -47,9 +47,11 @@ QueueService::QueueService(Context& context) : context_(context), balance_(conte
 
 void QueueService::check(const pb::Put& put) const {
   check_name("queue", put.queue());
-  if (!bag::well_formed(put.payloads())) throw Error(ErrorCode::bad_input, "A put is malformed: its sizes do not add up.");
+  if (!bag::well_formed(put.payloads()))
+    throw Error(ErrorCode::bad_input, "A put is malformed: its sizes do not add up.");
   if (std::ranges::any_of(put.payloads().sizes(), [](std::uint32_t size) { return size > limits::payload_bytes; })) {
-    throw Error(ErrorCode::bad_input, fmt::format("A task can have at most {}.", os::format_size(limits::payload_bytes)));
+    throw Error(ErrorCode::bad_input,
+                fmt::format("A task can have at most {}.", os::format_size(limits::payload_bytes)));
   }
   if (put.retries() > limits::retries) {
     throw Error(ErrorCode::bad_input, fmt::format("A task can have at most {} retries.", limits::retries));

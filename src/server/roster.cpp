@@ -95,7 +95,8 @@ void Roster::dismiss_overdue() {
   for (const auto& [id, presence] : std::map(present_)) {
     const pb::Holder& holder = context_.bag().holder(id)->profile;
     // Nobody else may run a private worker's tasks, so a `run` that the user has suspended keeps them.
-    const bool is_excused = was_away || context_.switchboard.is_on_hold(id) || (holder.is_private() && presence.connected);
+    const bool is_excused =
+        was_away || context_.switchboard.is_on_hold(id) || (holder.is_private() && presence.connected);
     if (presence.deadline > now || is_excused) {
       allow(id, presence.deadline > now ? presence.deadline - now : limits::rejoin, presence.connected);
       continue;

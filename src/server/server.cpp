@@ -15,7 +15,8 @@ using namespace std::chrono_literals;
 struct Server::State {
   State(BagLock bag_lock, Options server_options)
       : lock(std::move(bag_lock)), options(std::move(server_options)), listener(net::listen_in(lock->directory())) {
-    if (options.is_daemon) signals.emplace(loop, std::initializer_list<int>{SIGINT, SIGTERM}, [this](int) { stopping = true; });
+    if (options.is_daemon)
+      signals.emplace(loop, std::initializer_list<int>{SIGINT, SIGTERM}, [this](int) { stopping = true; });
     open();
   }
 

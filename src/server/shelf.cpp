@@ -87,7 +87,8 @@ pb::Jobs Shelf::list(const pb::ListJobs& request) {
   const std::size_t limit = request.limit() != 0 ? std::min(request.limit(), jobs_per_page) : jobs_per_page;
   std::map<std::uint64_t, pb::JobSummary, std::greater<>> newest;
   const auto& live = context_.bag().jobs();
-  for (auto job = std::reverse_iterator(live.lower_bound(before)); job != live.rend() && newest.size() <= limit; ++job) {
+  for (auto job = std::reverse_iterator(live.lower_bound(before)); job != live.rend() && newest.size() <= limit;
+       ++job) {
     newest.emplace(number(job->first), job->second.summary());
   }
   for (pb::JobSummary& summary : archive_.list(before, limit + 1)) newest.try_emplace(summary.id(), std::move(summary));

@@ -52,9 +52,10 @@ void Switchboard::accept() {
   const auto on_close = [this, &connection](const std::string& fault) {
     fault.empty() ? remove(connection) : reject(connection, Error(ErrorCode::bad_input, fault));
   };
-  connection.link.emplace(loop_, std::move(peer.socket),
-                          net::Link::Handlers{[this, &connection](std::string_view frame) { receive(connection, frame); },
-                                              on_close, handlers_.on_activity});
+  connection.link.emplace(
+      loop_, std::move(peer.socket),
+      net::Link::Handlers{[this, &connection](std::string_view frame) { receive(connection, frame); }, on_close,
+                          handlers_.on_activity});
   connection.link->limit_frames(limits::hello_bytes);
   if (!peer.trusted) reject(connection, Error(ErrorCode::denied, "This bag belongs to another user."));
 }
@@ -77,9 +78,10 @@ void Switchboard::greet(Connection& connection, const pb::Request& request) {
     return;
   }
   if (hello.version() != net::protocol_version) {
-    reject(connection, Error(ErrorCode::denied, fmt::format("The server speaks protocol {} and this program {}. Use the "
-                                                            "same release of taskbag for both.",
-                                                            net::protocol_version, hello.version())));
+    reject(connection,
+           Error(ErrorCode::denied, fmt::format("The server speaks protocol {} and this program {}. Use the "
+                                                "same release of taskbag for both.",
+                                                net::protocol_version, hello.version())));
     return;
   }
   hang_up(ClientId{hello.client()});

@@ -24,7 +24,8 @@ pb::Attempt attempt_of(const bag::Job& job, TaskIndex task) {
 }
 
 bool add_context(const bag::Job& job, pb::Orders& orders) {
-  if (std::ranges::any_of(orders.jobs(), [&](const auto& known) { return known.job() == number(job.id()); })) return false;
+  if (std::ranges::any_of(orders.jobs(), [&](const auto& known) { return known.job() == number(job.id()); }))
+    return false;
   const pb::JobSpec& spec = job.spec();
   pb::JobContext& context = *orders.add_jobs();
   context.set_job(number(job.id()));
@@ -163,7 +164,8 @@ void WorkerService::drain(const std::string& name) {
     offer(id);
   }
   if (!found) {
-    throw Error(ErrorCode::unknown_name, fmt::format(R"(There is no worker "{}". List them with: taskbag workers)", name));
+    throw Error(ErrorCode::unknown_name,
+                fmt::format(R"(There is no worker "{}". List them with: taskbag workers)", name));
   }
 }
 

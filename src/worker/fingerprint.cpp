@@ -27,8 +27,17 @@ std::uint64_t mix(std::uint64_t hash, const Words& words) {
   return mix(hash, static_cast<std::uint64_t>(words.size()));
 }
 
+// PATH differs from one login to the next, and counts only through the program that it finds.
+std::uint64_t mix_variables(std::uint64_t hash, const Words& variables) {
+  for (const std::string& entry : variables) {
+    if (!entry.starts_with("PATH=")) hash = os::hash(entry, hash);
+  }
+  return hash;
+}
+
 Fingerprints::Start list_files(const std::string& directory, const Words& job_env, const pb::Command& command) {
-  Fingerprints::Start start{.command = mix(mix(mix(os::hash(directory), job_env), command.env()), command.argv())};
+  Fingerprints::Start start{.command =
+                                mix(mix(mix_variables(os::hash(directory), job_env), command.env()), command.argv())};
   for (NamedFile& name : named_files(directory, Environment(job_env, command), command)) {
     start.files.push_back({.name = std::move(name)});
   }

@@ -1,0 +1,2 @@
+add_executable(squares squares/squares.cpp)
+target_link_libraries(squares PRIVATE taskbag::taskbag)

@@ -1,0 +1,79 @@
+#include "cli/arguments.h"
+
+#include <algorithm>
+#include <charconv>
+#include <cmath>
+
+#include "os/clock.h"
+#include "os/text.h"
+#include "workflow/spelling.h"
+
+namespace taskbag::cli {
+
+namespace {
+
+template <class Parser>
+auto parsed(const Arguments& arguments, std::string_view key, Parser parse) -> std::optional<decltype(parse(""))> {
+  if (!arguments.has(key)) return std::nullopt;
+  try {
+    return parse(arguments.text(key));
+  } catch (const Error& error) {
+    refuse("{}: {}", key, error.what());
+  }
+}
+
+template <class Number>
+bool read_whole(std::string_view text, Number& number) {
+  const auto [end, error] = std::from_chars(text.begin(), text.end(), number);
+  return error == std::errc() && end == text.end();
+}
+
+}  // namespace
+
+std::int64_t parse_integer(std::string_view text, std::int64_t least, std::int64_t most) {
+  std::int64_t number = 0;
+  if (read_whole(text, number) && number >= least && number <= most) return number;
+  refuse(R"("{}" is not a whole number from {} to {}.)", text, least, most);
+}
+
+std::vector<std::string> Arguments::list(std::string_view key) const {
+  return has(key) ? values.find(key)->second : std::vector<std::string>();
+}
+
+std::string Arguments::text(std::string_view key, std::string_view fallback) const {
+  return has(key) ? values.find(key)->second.back() : std::string(fallback);
+}
+
+std::string Arguments::choice(std::string_view key, const std::vector<std::string>& choices) const {
+  std::string chosen = workflow::fold_case(text(key, choices.front()));
+  if (std::ranges::count(choices, chosen) > 0) return chosen;
+  refuse(R"({} cannot be "{}". {})", key, text(key), workflow::suggest(chosen, choices));
+}
+
+std::optional<std::int64_t> Arguments::integer(std::string_view key, std::int64_t least, std::int64_t most) const {
+  return parsed(*this, key, [&](std::string_view typed) { return parse_integer(typed, least, most); });
+}
+
+std::optional<double> Arguments::real(std::string_view key) const {
+  return parsed(*this, key, [](std::string_view typed) {
+    double number = 0;
+    if (read_whole(typed, number) && std::isfinite(number) && number >= 0) return number;
+    refuse(R"("{}" is not a number such as 2 or 0.5.)", typed);
+  });
+}
+
+std::optional<std::uint64_t> Arguments::size(std::string_view key) const { return parsed(*this, key, os::parse_size); }
+
+std::optional<Duration> Arguments::duration(std::string_view key, Duration least) const {
+  return parsed(*this, key, [&](std::string_view typed) {
+    const Duration duration = os::parse_duration(typed);
+    if (duration < least) refuse("It must be at least {}.", os::format_duration(least));
+    return duration;
+  });
+}
+
+std::optional<Time> Arguments::time(std::string_view key) const {
+  return parsed(*this, key, [](std::string_view typed) { return os::parse_time(typed, os::now()); });
+}
+
+}  // namespace taskbag::cli

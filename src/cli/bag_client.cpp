@@ -1,0 +1,113 @@
+#include "cli/bag_client.h"
+
+#include "cli/layout.h"
+
+namespace taskbag::cli {
+
+BagClient::BagClient(const Arguments& arguments, Console& console)
+    : directory_option_(arguments.has("--dir") ? " --dir " + shell_word(arguments.text("--dir")) : ""),
+      host_(arguments, console),
+      session_(loop_, host_.address(),
+               {.on_connect =
+                    [this] {
+                      if (on_connect) on_connect();
+                    },
+                .on_push =
+                    [this](pb::Reply& reply) {
+                      if (on_progress && reply.has_progress()) on_progress(reply.progress());
+                    }}) {
+  loop_.run_until([&] { return session_.connected(); });
+}
+
+pb::Reply BagClient::call(pb::Request request, std::vector<pb::Tasks> staged) {
+  return session_.call(std::move(request), std::move(staged));
+}
+
+pb::JobSummary BagClient::find_job(const std::string& name) {
+  if (name.empty()) refuse("The job's name is empty.");
+  pb::Request request;
+  request.mutable_list_jobs()->set_name(name);
+  return call(std::move(request)).jobs().jobs(0);
+}
+
+std::vector<pb::JobSummary> BagClient::find_jobs(const std::vector<std::string>& names) {
+  std::vector<pb::JobSummary> jobs;
+  for (const std::string& name : names) {
+    pb::JobSummary job = find_job(name);
+    if (std::ranges::count(jobs, job.id(), &pb::JobSummary::id) == 0) jobs.push_back(std::move(job));
+  }
+  return jobs;
+}
+
+void BagClient::for_each_page(pb::ListResults request, const std::function<void(pb::ResultPage&)>& visit) {
+  do {
+    pb::Request next;
+    *next.mutable_list_results() = request;
+    pb::Reply reply = call(std::move(next));
+    request.set_from(reply.results().next());
+    visit(*reply.mutable_results());
+  } while (request.from() != 0);
+}
+
+void BagClient::for_each_result(pb::ListResults request, const std::function<void(pb::ResultPage::Row&)>& visit) {
+  for_each_page(std::move(request), [&](pb::ResultPage& page) {
+    for (pb::ResultPage::Row& row : *page.mutable_rows()) visit(row);
+  });
+}
+
+std::vector<pb::ResultPage::Row> BagClient::first_tasks(const pb::JobSummary& job, pb::State state,
+                                                        std::uint32_t limit) {
+  pb::Request request;
+  *request.mutable_list_results() = results_of(job, {state});
+  request.mutable_list_results()->set_with_reasons(true);
+  request.mutable_list_results()->set_limit(limit);
+  const pb::Reply reply = call(std::move(request));
+  return {reply.results().rows().begin(), reply.results().rows().end()};
+}
+
+pb::ResultPage::Row BagClient::find_task(const pb::JobSummary& job, const std::string& task_id) {
+  pb::Request request;
+  pb::ListResults& list = *request.mutable_list_results();
+  list.set_job(job.id());
+  list.set_task_id(task_id);
+  list.set_with_commands(true);
+  list.set_with_reasons(true);
+  return call(std::move(request)).results().rows(0);
+}
+
+std::uint64_t BagClient::read_log(pb::ReadLog request, const std::function<void(const pb::Output&)>& visit) {
+  while (!request.tasks().empty()) {
+    pb::Request next;
+    *next.mutable_read_log() = request;
+    const pb::Reply reply = call(std::move(next));
+    for (const pb::Output& chunk : reply.log().chunks()) visit(chunk);
+    request.mutable_tasks()->erase(request.tasks().begin(), request.tasks().begin() + reply.log().complete());
+    request.set_cursor(reply.log().cursor());
+  }
+  return request.cursor();
+}
+
+std::string BagClient::hint(std::string_view command, const pb::JobSummary& job) {
+  const bool name_will_do = !job.name().starts_with('-') && find_job(job.name()).id() == job.id();
+  return fmt::format("{} {}", hint(command), name_will_do ? shell_word(job.name()) : std::to_string(job.id()));
+}
+
+std::string BagClient::hint(std::string_view command) const {
+  return fmt::format("taskbag {}{}", command, directory_option_);
+}
+
+const Arguments& with_bag(const Arguments& arguments) {
+  if (bag_exists(arguments)) return arguments;
+  throw Error(ErrorCode::unknown_name,
+              fmt::format(R"(There is no job "{}": {} holds no bag. Name the right one with --dir.)",
+                          arguments.text("JOB"), bag_directory(arguments).string()));
+}
+
+pb::ListResults results_of(const pb::JobSummary& job, std::initializer_list<pb::State> states) {
+  pb::ListResults request;
+  request.set_job(job.id());
+  for (const pb::State state : states) request.set_states(request.states() | 1U << static_cast<unsigned>(state));
+  return request;
+}
+
+}  // namespace taskbag::cli

@@ -1,0 +1,55 @@
+#pragma once
+
+#include <functional>
+#include <initializer_list>
+#include <string>
+#include <vector>
+
+#include "cli/host.h"
+#include "client/session.h"
+
+namespace taskbag::cli {
+
+// A command's connection to its bag, which it creates and serves itself if need be. Its methods block.
+class BagClient {
+ public:
+  BagClient(const Arguments& arguments, Console& console);
+
+  // The newest job of that name, or else the one with that id. Throws `unknown_name`.
+  pb::JobSummary find_job(const std::string& name);
+  std::vector<pb::JobSummary> find_jobs(const std::vector<std::string>& names);
+  void for_each_page(pb::ListResults request, const std::function<void(pb::ResultPage&)>& visit);
+  void for_each_result(pb::ListResults request, const std::function<void(pb::ResultPage::Row&)>& visit);
+  // These two come with their reasons.
+  std::vector<pb::ResultPage::Row> first_tasks(const pb::JobSummary& job, pb::State state, std::uint32_t limit);
+  pb::ResultPage::Row find_task(const pb::JobSummary& job, const std::string& task_id);
+  // Reads the tasks' logs to their present ends. Returns the cursor within the last one.
+  std::uint64_t read_log(pb::ReadLog request, const std::function<void(const pb::Output&)>& visit);
+
+  pb::Reply call(pb::Request request, std::vector<pb::Tasks> staged = {});
+  bool has_daemon() const { return session_.welcome().is_daemon(); }
+  // A command line for the user, which acts on this very job.
+  std::string hint(std::string_view command, const pb::JobSummary& job);
+  std::string hint(std::string_view command) const;
+
+  Host& host() { return host_; }
+  net::Loop& loop() { return loop_; }
+  client::Session& session() { return session_; }
+
+  std::function<void()> on_connect;  // After the first time.
+  std::function<void(const pb::Progress&)> on_progress;
+
+ private:
+  std::string directory_option_;
+  Host host_;
+  net::Loop loop_;
+  client::Session session_;
+};
+
+// For commands that take a JOB: without a bag they throw `unknown_name`, and make none.
+const Arguments& with_bag(const Arguments& arguments);
+
+// All of the job's tasks if there are no states.
+pb::ListResults results_of(const pb::JobSummary& job, std::initializer_list<pb::State> states = {});
+
+}  // namespace taskbag::cli

@@ -1,0 +1,75 @@
+#include <algorithm>
+
+#include "cli/foreground.h"
+#include "cli/layout.h"
+#include "cli/local_worker.h"
+#include "cli/resource_options.h"
+#include "cli/resume.h"
+#include "os/host.h"
+
+namespace taskbag::cli {
+
+namespace {
+
+std::string resuming_command(const Arguments& arguments) {
+  std::vector<std::string> words = arguments.words;
+  if (!arguments.has("--resume")) words.insert(std::ranges::find(words, "--"), "--resume");
+  return shell_line(words);
+}
+
+bool is_one_attempt(const workflow::Draft& draft) {
+  return draft.parts.size() == 1 && draft.parts.front().count() == 1 && draft.spec.policies(0).retries() == 0 &&
+         draft.spec.timeout_retries() == 0;
+}
+
+Exit run(const Arguments& arguments, Console& console) {
+  std::vector<NewJob> jobs = draft_jobs(arguments, console);
+  const bag::Resources resources = offered_resources(arguments);
+  if (arguments.has("--dry-run")) return dry_run(arguments, console, std::move(jobs));
+
+  BagClient bag(arguments, console);
+  std::optional<LocalWorker> worker;
+  if (bag.has_daemon()) {
+    bag.host().abstain();
+  } else {
+    if (arguments.text("--on", os::host_name()) != os::host_name()) {
+      refuse(R"(There is no server, and so no worker "{}". Nothing was run.)", arguments.text("--on"));
+    }
+    for (const NewJob& job : jobs) check_fit(job.draft.spec.policies(), resources);
+    worker.emplace(bag, resources);
+  }
+  resume(arguments, console, bag, jobs);
+
+  std::vector<ForegroundJob> foreground;
+  for (NewJob& job : jobs) {
+    const bool is_live = worker && jobs.size() == 1 && job.kept.empty() && is_one_attempt(job.draft);
+    foreground.push_back({.done_before = std::move(job.kept), .is_live = is_live});
+    if (!worker) continue;
+    job.draft.spec.set_owner(number(worker->id()));
+    job.draft.spec.clear_max_running();
+  }
+  std::uint64_t id = submit(bag, jobs);
+  for (ForegroundJob& job : foreground) job.id = id++;
+  return attend(arguments, console, bag, std::move(foreground), resuming_command(arguments));
+}
+
+}  // namespace
+
+Command run_command() {
+  std::vector<Option> options = job_options();
+  std::ranges::copy(foreground_options(), std::back_inserter(options));
+  return {"run",
+          "Run a program for each of many values, or workflows, and wait for the end\n"
+          "{} stands for the number or the line, and {name} for a column. Write {{name}} for the braces themselves.",
+          options,
+          R"(
+  taskbag run --range 1..100 -- ./simulate --seed {}
+  find . -name '*.log' | taskbag run --lines - -j 8 -- gzip {}
+  taskbag run --csv runs.csv --retries 2 --resume -- ./fit {sample} --alpha {alpha}
+  taskbag run --param size=10,100 --range seed=1..5 --shell -- './gen {size} {seed} > {size}-{seed}.txt'
+  taskbag run word-count.yaml)",
+          run,
+          true};
+}
+
+}  // namespace taskbag::cli

@@ -1,0 +1,75 @@
+#include "server/server.h"
+
+#include <sys/resource.h>
+
+#include <thread>
+
+#include "cli/command.h"
+#include "cli/host.h"
+#include "client/session.h"
+#include "os/clock.h"
+
+namespace taskbag::cli {
+
+namespace {
+
+using namespace std::chrono_literals;
+
+constexpr Duration hand_over_time = 30s;
+
+void ask_to_make_way(const std::filesystem::path& directory) {
+  net::Loop loop;
+  pb::Request request;
+  request.mutable_hand_over();
+  try {
+    client::Session(loop, {.directory = directory, .patience = {}}).call(std::move(request));
+  } catch (const Error& error) {
+    if (error.code() != ErrorCode::unreachable) throw;  // Else it is still opening the bag, or has just left.
+  }
+}
+
+server::BagLock take_over(const std::filesystem::path& directory) {
+  for (const Duration start = os::uptime(); os::uptime() - start < hand_over_time; std::this_thread::sleep_for(10ms)) {
+    if (auto lock = server::BagLock::take(directory)) return std::move(*lock);
+    ask_to_make_way(directory);
+  }
+  throw Error(
+      ErrorCode::conflict,
+      fmt::format("Another taskbag command has {} open, and does not make way. Is it paused?", directory.string()));
+}
+
+// Each connection takes a descriptor.
+void allow_many_connections() {
+  rlimit files{};
+  if (::getrlimit(RLIMIT_NOFILE, &files) != 0) return;
+  files.rlim_cur = files.rlim_max;
+  ::setrlimit(RLIMIT_NOFILE, &files);
+}
+
+Exit run(const Arguments& arguments, Console& console) {
+  server::Options options{.is_daemon = true, .on_notice = [&](const std::string& text) { console.notice(text); }};
+  options.lease = arguments.duration("--lease", 100ms).value_or(options.lease);
+  options.capacity = arguments.size("--capacity").value_or(options.capacity);
+  const std::filesystem::path directory = bag_directory(arguments);
+  allow_many_connections();
+  const os::Fd claim = server::claim_for_daemon(directory);
+  server::Server server(take_over(directory), std::move(options));
+  console.notice("ready in " + directory.string());
+  server.run();
+  return Exit::ok;
+}
+
+}  // namespace
+
+Command server_command() {
+  return {"server",
+          "Serve the bag to workers and clients, until Ctrl-C or SIGTERM",
+          {{"--lease", "D", "How long a silent worker keeps its tasks (default: 30s)"},
+           {"--capacity", "SIZE", "How much unfinished work to take (default: a quarter of the memory)"}},
+          R"(
+  taskbag server
+  taskbag server --dir ~/bag --lease 2m)",
+          run};
+}
+
+}  // namespace taskbag::cli

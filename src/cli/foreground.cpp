@@ -1,0 +1,133 @@
+#include "cli/foreground.h"
+
+#include <csignal>
+#include <deque>
+
+#include "cli/job_view.h"
+#include "cli/job_watch.h"
+#include "cli/progress_line.h"
+#include "cli/report.h"
+#include "cli/task_output.h"
+
+namespace taskbag::cli {
+
+namespace {
+
+using namespace std::chrono_literals;
+
+class Foreground {
+ public:
+  Foreground(const Arguments& arguments, Console& console, BagClient& bag, std::vector<ForegroundJob> jobs,
+             const std::string& sequel)
+      : console_(console),
+        bag_(bag),
+        sequel_(sequel),
+        is_quiet_(arguments.has("--quiet")),
+        signals_(bag.loop(), {SIGINT, SIGTERM}, [this](int signal) { interrupt(signal); }),
+        tick_(bag.loop(), [this] { watch_->wake(); }) {
+    for (ForegroundJob& job : jobs) {
+      ids_.push_back(job.id);
+      if (arguments.json()) continue;
+      pb::ReadLog request;
+      request.set_job(job.id);
+      outputs_.emplace_back(
+          bag, request, [&console](const pb::Output& chunk) { print_chunk(console, chunk); },
+          TaskOutput::Options{.skipped = std::move(job.done_before), .keep_order = arguments.has("--keep-order")});
+      if (job.is_live) outputs_.back().follow(0);
+    }
+    keeps_order_ = arguments.has("--keep-order");
+    watch_.emplace(bag, ids_, !outputs_.empty());
+  }
+
+  const std::vector<pb::JobSummary>& follow() {
+    ProgressLine progress(console_);
+    for (bool is_over = false; !is_over;) {
+      watch_->wait();
+      is_over = watch_->all_ended();  // Printing runs the loop, so this must be known first.
+      print_output();
+      if (!is_quiet_) progress.update(watch_->jobs());
+      tick_.within(1s);
+    }
+    tick_.cancel();
+    return watch_->jobs();
+  }
+
+  std::optional<Exit> verdict() const { return verdict_; }
+
+ private:
+  void print_output() {
+    try {
+      for (std::size_t job = 0; job < outputs_.size(); ++job) {
+        const bool has_ended = watch_->jobs()[job].ended() != 0;
+        outputs_[job].add_ended(watch_->take_ended(job));
+        if (keeps_order_ && !has_ended) break;
+      }
+      console_.flush();
+    } catch (const OutputFailed& failure) {
+      outputs_.clear();
+      verdict_ = failure.reader_is_gone ? Exit::output_closed : Exit::not_ok;
+      if (failure.reader_is_gone) return cancel(false);
+      console_.notice(fmt::format("{}. The tasks go on. Read their output with: {}", failure.what(),
+                                  bag_.hint("log", watch_->jobs().front())));
+    }
+  }
+
+  void interrupt(int signal) {
+    verdict_ = Exit::interrupted;
+    interruptions_ += signal == SIGINT || interruptions_ > 0 ? 1 : 2;
+    if (interruptions_ > 2) throw Interrupted();
+    cancel(interruptions_ == 1);
+    if (interruptions_ == 2) return console_.notice("Stopping the running tasks.");
+    console_.notice("Letting the running tasks finish, and starting no more. Press Ctrl-C again to stop them.");
+    console_.notice("Continue later with: " + sequel_);
+  }
+
+  void cancel(bool drain) {
+    for (const std::uint64_t job : ids_) {
+      pb::Request request;
+      request.mutable_cancel()->set_job(job);
+      request.mutable_cancel()->set_drain(drain);
+      bag_.session().request(std::move(request));
+    }
+  }
+
+  Console& console_;
+  BagClient& bag_;
+  const std::string& sequel_;
+  const bool is_quiet_;
+  bool keeps_order_ = false;
+  int interruptions_ = 0;
+  std::optional<Exit> verdict_;  // It overrides the jobs' own.
+  std::vector<std::uint64_t> ids_;
+  std::deque<TaskOutput> outputs_;
+  net::Signals signals_;
+  net::Timer tick_;
+  std::optional<JobWatch> watch_;
+};
+
+}  // namespace
+
+std::vector<Option> foreground_options() {
+  return {{"--provide...", "NAME=N", "With no server: what this machine has, such as licence=2, gpus=1 or memory=8G"},
+          {"-k,--keep-order", "", "Print the tasks' output in input order"},
+          {"-q,--quiet", "", "Show no progress, and no report if all is ok"}};
+}
+
+Exit attend(const Arguments& arguments, Console& console, BagClient& bag, std::vector<ForegroundJob> jobs,
+            const std::string& sequel) {
+  Foreground foreground(arguments, console, bag, std::move(jobs), sequel);
+  const std::vector<pb::JobSummary> ended = foreground.follow();
+  if (foreground.verdict() == Exit::output_closed) return Exit::output_closed;
+  const Exit exit = conclude(arguments, console, bag, ended);
+  return foreground.verdict().value_or(exit);
+}
+
+Exit conclude(const Arguments& arguments, Console& console, BagClient& bag, const std::vector<pb::JobSummary>& jobs) {
+  for (const pb::JobSummary& job : jobs) {
+    if (!arguments.has("--quiet") || !all_ok({&job, 1})) console.say(closing_report(bag, job));
+  }
+  if (arguments.json()) console.out(jobs_json(jobs).line());
+  return all_ok(jobs) ? Exit::ok : Exit::not_ok;
+}
+
+}  // namespace taskbag::cli

@@ -1,0 +1,29 @@
+#pragma once
+
+#include <string>
+#include <vector>
+
+#include "bag/id_set.h"
+#include "cli/bag_client.h"
+#include "cli/command.h"
+
+namespace taskbag::cli {
+
+// The options of a command that runs jobs in the foreground.
+std::vector<Option> foreground_options();
+
+struct ForegroundJob {
+  std::uint64_t id = 0;
+  bag::IdSet done_before;  // Their output is not printed again.
+  bool is_live = false;    // It is one task with one attempt, so its output need not wait for its end.
+};
+
+// Shows the jobs' output and progress until they end, and then the report. The first Ctrl-C drains them, and the
+// second stops them. `sequel` is the command that would then continue.
+Exit attend(const Arguments& arguments, Console& console, BagClient& bag, std::vector<ForegroundJob> jobs,
+            const std::string& sequel);
+
+// Prints the closing reports, and the JSON if it is asked for.
+Exit conclude(const Arguments& arguments, Console& console, BagClient& bag, const std::vector<pb::JobSummary>& jobs);
+
+}  // namespace taskbag::cli

@@ -1,0 +1,47 @@
+#pragma once
+
+#include <atomic>
+#include <exception>
+#include <filesystem>
+#include <memory>
+#include <mutex>
+#include <thread>
+
+#include "cli/arguments.h"
+#include "cli/console.h"
+#include "taskbag/address.h"
+
+namespace taskbag::server {
+class Server;
+}
+
+namespace taskbag::cli {
+
+std::filesystem::path bag_directory(const Arguments& arguments);
+bool bag_exists(const Arguments& arguments);
+
+// Serves the bag on a thread of this process whenever nobody else does. It must outlive the users of its address.
+class Host {
+ public:
+  Host(const Arguments& arguments, Console& console);
+  ~Host();
+
+  Address address();
+  bool is_serving() const { return is_serving_; }
+  // From now on, wait for a server that goes away, rather than take its place.
+  void abstain() { abstains_ = true; }
+
+ private:
+  bool open();
+
+  const std::filesystem::path directory_;
+  Console& console_;
+  std::atomic<bool> abstains_ = false;
+  std::atomic<bool> is_serving_ = false;
+  std::mutex mutex_;
+  std::unique_ptr<server::Server> server_;
+  std::exception_ptr failure_;
+  std::thread thread_;
+};
+
+}  // namespace taskbag::cli

@@ -1,0 +1,13 @@
+#pragma once
+
+#include <string>
+#include <vector>
+
+#include "cli/command.h"
+
+namespace taskbag::cli {
+
+// Runs the command that `words` name, or answers --help or --version. Throws `bad_input` for bad usage.
+Exit parse_and_run(const std::vector<std::string>& words, Console& console);
+
+}  // namespace taskbag::cli

@@ -1,0 +1,177 @@
+#include "cli/submission.h"
+
+#include <algorithm>
+#include <cstdlib>
+#include <set>
+
+#include "cli/resource_options.h"
+#include "workflow/reader.h"
+#include "workflow/sweep.h"
+
+namespace taskbag::cli {
+
+namespace {
+
+using namespace std::chrono_literals;
+
+pb::Policy default_policy(const Arguments& arguments) {
+  bag::Resources needs;
+  needs.set(bag::Resources::cores, 1);
+  read_resources(arguments, needs);
+  pb::Policy policy;
+  *policy.mutable_needs() = needs.to_list();
+  policy.set_retries(arguments.integer("--retries", 0, limits::retries).value_or(0));
+  policy.set_timeout(arguments.duration("--timeout", 1ms).value_or(0s).count());
+  return policy;
+}
+
+std::string variable(const std::string& entry) {
+  if (entry.empty() || entry.starts_with('=')) refuse("--env needs a name, as in --env SEED=1 or --env HOME.");
+  if (entry.find('=') != std::string::npos) return entry;
+  const char* value = std::getenv(entry.c_str());
+  if (value == nullptr) refuse("--env {0}: {0} is not set here. Export it, or write {0}=VALUE.", entry);
+  return entry + "=" + value;
+}
+
+// The settings that are the same for every job of the command.
+pb::JobSpec common_spec(const Arguments& arguments) {
+  pb::JobSpec spec;
+  if (std::getenv("PATH") != nullptr) spec.add_env(variable("PATH"));
+  for (const std::string& entry : arguments.list("--env")) spec.add_env(variable(entry));
+  spec.set_priority(arguments.integer("--priority", INT32_MIN).value_or(0));
+  spec.set_weight(arguments.real("--weight").value_or(1));
+  if (spec.weight() == 0) refuse("--weight must be more than 0.");
+  if (const auto start = arguments.time("--at")) spec.set_start_at(to_micros(*start));
+  if (const auto expiry = arguments.time("--expires")) {
+    if (*expiry <= from_micros(spec.start_at()) && arguments.has("--at")) refuse("--expires must be later than --at.");
+    spec.set_expires_at(std::max<std::int64_t>(to_micros(*expiry), 1));
+  }
+  spec.set_on_worker(arguments.text("--on"));
+  spec.set_max_running(arguments.integer("--slots", 1).value_or(0));
+  spec.set_max_failures(arguments.integer("--max-failures", 1).value_or(0));
+  spec.set_lifetime(arguments.duration("--lifetime", 1s).value_or(0s).count());
+  if (const auto retries = arguments.integer("--timeout-retries", 0, limits::retries))
+    spec.set_timeout_retries(*retries);
+  if (const auto retries = arguments.integer("--lost-retries", 0, limits::retries)) spec.set_lost_retries(*retries);
+  return spec;
+}
+
+void refuse_any(const Arguments& arguments, std::initializer_list<std::string_view> keys, std::string_view reason) {
+  for (const std::string_view key : keys) {
+    if (arguments.has(key)) refuse("{} {}", key, reason);
+  }
+}
+
+workflow::Draft draft_program(const Arguments& arguments) {
+  if (arguments.has("WORKFLOW")) {
+    refuse(R"("{}" stands before --, where only options belong. A file of values needs --lines or --csv.)",
+           arguments.list("WORKFLOW").front());
+  }
+  refuse_any(arguments, {"--replay", "--site", "--input-dir"},
+             "is for workflow files, and not for a program after --.");
+  workflow::Draft draft = workflow::draft_sweep({.ranges = arguments.list("--range"),
+                                                 .line_files = arguments.list("--lines"),
+                                                 .csv_files = arguments.list("--csv"),
+                                                 .params = arguments.list("--param"),
+                                                 .shell = arguments.has("--shell"),
+                                                 .nul_separated = arguments.has("--null"),
+                                                 .command = arguments.program});
+  draft.spec.set_directory(std::filesystem::current_path().string());
+  *draft.spec.add_policies() = default_policy(arguments);
+  return draft;
+}
+
+std::vector<NewJob> draft_workflows(const Arguments& arguments) {
+  refuse_any(arguments, {"--range", "--lines", "--csv", "--param", "--shell", "--null"},
+             "needs a program after --, as in: taskbag run --range 1..3 -- echo {}.");
+  const std::vector<std::string> files = arguments.list("WORKFLOW");
+  if (files.size() > 1) refuse_any(arguments, {"--name"}, "can name only one job, and each workflow file is a job.");
+  workflow::ReadOptions options{.site = arguments.text("--site")};
+  if (arguments.has("--input-dir")) options.input_directory = arguments.text("--input-dir");
+  std::vector<NewJob> jobs;
+  std::set<std::string> names;
+  for (const std::string& file : files) {
+    if (std::error_code ignored; file != "-" && !std::filesystem::exists(file, ignored)) {
+      refuse(R"(There is no workflow file "{}". To run a program, put it after --.)", file);
+    }
+    jobs.push_back({workflow::draft_workflow(workflow::read_workflow(file, options), default_policy(arguments),
+                                             arguments.real("--replay"))});
+    pb::JobSpec& spec = jobs.back().draft.spec;
+    const std::string stem = spec.name();
+    for (int repeat = 2; !names.insert(spec.name()).second; ++repeat) spec.set_name(fmt::format("{}-{}", stem, repeat));
+  }
+  return jobs;
+}
+
+}  // namespace
+
+std::vector<Option> job_options() {
+  return {
+      {"[WORKFLOW...]", "", "Workflow files, each a job. Or else a program and its arguments, after --"},
+      {"--range...", "[NAME=]A..B", "A task for each number; A..B..STEP also works"},
+      {"--lines...", "[NAME=]FILE", "A task for each line; - is stdin"},
+      {"--csv...", "FILE", "A task for each row, with {column} for its cells"},
+      {"--param...", "NAME=A,B,C", "A task for each value. Several sources give their cross product"},
+      {"-0,--null", "", "--lines are separated by NUL"},
+      {"--shell", "", "The words after -- are a script for /bin/sh. Values stay text"},
+      {"--name", "JOB", "The job's name (default: the program or the file's stem)"},
+      {"-j,--slots", "N", "Local slots with no server (default: the cores); a cap on the job with one"},
+      {"--resume", "", "Keep what is ok and unchanged in the newest job of this name"},
+      {"--dry-run", "", "Print what would run, and run nothing"},
+      {"--retries", "N", "Extra attempts after a failure (default: 0)"},
+      {"--timeout", "D", "How long one attempt may take, such as 30s or 2h"},
+      {"--timeout-retries", "N", "Extra attempts after a timeout (default: as --retries)"},
+      {"--lost-retries", "N", "Extra attempts after losing the worker (default: 4)"},
+      {"--max-failures", "N", "Start no more tasks once this many are not ok"},
+      {"--cores", "N", "Cores for each task (default: 1)"},
+      {"--memory", "SIZE", "Memory for each task, such as 4G. One that uses more is stopped"},
+      {"--gpus", "N", "GPUs for each task, named in CUDA_VISIBLE_DEVICES"},
+      {"--resource...", "NAME[=N]", "A named resource for each task, such as a licence"},
+      {"--env...", "NAME[=VALUE]", "A variable for the tasks, beyond PATH and their worker's own"},
+      {"--priority", "N", "Higher goes first (default: 0)"},
+      {"--weight", "W", "Its share of the slots among jobs of its priority (default: 1)"},
+      {"--at", "TIME", "Start no earlier: RFC 3339, seconds since the epoch, or +30s"},
+      {"--expires", "TIME", "Cancel what has not started by then"},
+      {"--on", "WORKER", "Run only on the worker of this name"},
+      {"--lifetime", "D", "Forget the job this long after its end (default: never)"},
+      {"--replay", "SCALE", "Run each task of a workflow as a sleep of its runtime times SCALE"},
+      {"--site", "NAME", "The Pegasus site whose programs and files to prefer"},
+      {"--input-dir", "DIR", "Where to look first for a Pegasus workflow's inputs"},
+  };
+}
+
+std::vector<NewJob> draft_jobs(const Arguments& arguments, Console& console) {
+  std::vector<NewJob> jobs;
+  try {
+    const pb::JobSpec common = common_spec(arguments);
+    if (arguments.program.empty() && arguments.has("WORKFLOW")) {
+      jobs = draft_workflows(arguments);
+    } else {
+      jobs.push_back({draft_program(arguments)});
+    }
+    for (NewJob& job : jobs) {
+      job.draft.spec.MergeFrom(common);
+      job.draft.spec.set_name(arguments.text("--name", job.draft.spec.name()));
+      for (const std::string& warning : job.draft.warnings) console.notice(warning);
+    }
+  } catch (const Error& error) {
+    const std::string_view message = error.what();
+    refuse("{}{} Nothing was run.", message, message.ends_with('.') || message.ends_with('?') ? "" : ".");
+  }
+  return jobs;
+}
+
+std::uint64_t submit(BagClient& bag, std::vector<NewJob>& jobs) {
+  pb::Request request;
+  std::vector<pb::Tasks> parts;
+  for (NewJob& job : jobs) {
+    workflow::stage_inputs(job.draft.staged_inputs);
+    pb::Submit::Job& entry = *request.mutable_submit()->add_jobs();
+    *entry.mutable_spec() = job.draft.spec;
+    entry.set_parts(job.draft.parts.size());
+    std::ranges::move(job.draft.parts, std::back_inserter(parts));
+  }
+  return bag.call(std::move(request), std::move(parts)).number();
+}
+
+}  // namespace taskbag::cli
