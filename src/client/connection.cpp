@@ -45,12 +45,7 @@ Connection::Connection(Address address, Handlers handlers)
   loop_.run_until([&] { return session_.connected() || last_failure_; });
   if (last_failure_) throw Error(*last_failure_);
   is_running_ = true;
-  thread_ = std::thread([this] { loop_.run(); });
-}
-
-Connection::~Connection() {
-  loop_.stop();
-  thread_.join();
+  thread_.emplace(loop_);
 }
 
 bool Connection::wait(Lock& lock, const std::function<bool()>& done, Duration timeout) {

@@ -6,9 +6,9 @@
 #include <mutex>
 #include <optional>
 #include <string>
-#include <thread>
 
 #include "bag/id_set.h"
+#include "client/loop_thread.h"
 #include "client/session.h"
 #include "taskbag/client.h"
 
@@ -19,7 +19,7 @@ void check_payload(std::string_view payload);
 pb::Put empty_put(std::string_view queue, const PutOptions& options);
 
 // A session with a thread of its own, for callers that block, and the queue leases that it holds.
-// Everything but lock() needs the lock, which the handlers already have.
+// Everything but lock() and thread() needs the lock, which the handlers already have.
 class Connection {
  public:
   using Lock = std::unique_lock<std::mutex>;
@@ -32,10 +32,10 @@ class Connection {
 
   // Returns once it is connected.
   Connection(Address address, Handlers handlers);
-  ~Connection();
 
   Lock lock() { return Lock(loop_.mutex()); }
   Session& session() { return session_; }
+  LoopThread& thread() { return *thread_; }
 
   // False if the time ran out. Throws if the session gives up meanwhile; the next call then tries anew.
   bool wait(Lock& lock, const std::function<bool()>& done, Duration timeout = forever);
@@ -69,7 +69,7 @@ class Connection {
   bool is_running_ = false;
   bool is_ready_ = false;
   std::map<std::pair<std::string, std::uint32_t>, bag::IdSet> leases_;  // By queue and attempt.
-  std::thread thread_;
+  std::optional<LoopThread> thread_;
 };
 
 }  // namespace taskbag::client

@@ -1,6 +1,7 @@
 #include "taskbag/consumer.h"
 
 #include <deque>
+#include <thread>
 
 #include "bag/strings.h"
 #include "client/connection.h"
@@ -69,7 +70,26 @@ struct Consumer::State {
     const std::size_t surplus = inbox.size() - std::min<std::size_t>(inbox.size(), options.threads - running);
     if (stopping || reply.has_revoke()) give_back(stopping ? inbox.size() : (surplus + 1) / 2);
     lock.unlock();
+    wake_threads();
+  }
+
+  void wake_threads() {
     work_arrived.notify_all();
+    connection.thread().nudge();
+  }
+
+  // One idle thread reads the connection itself, so that it can start the next task without being woken by another.
+  void await_work(std::unique_lock<std::mutex>& lock) {
+    const auto has_work = [&] { return stopping || !inbox.empty(); };
+    while (!has_work()) {
+      lock.unlock();
+      const bool was_reading = connection.thread().visit([&] {
+        const std::scoped_lock reading(mutex);
+        return has_work();
+      });
+      lock.lock();
+      if (!was_reading && !has_work()) work_arrived.wait(lock);
+    }
   }
 
   // Needs both locks.
@@ -85,7 +105,7 @@ struct Consumer::State {
   void work() {
     std::unique_lock lock(mutex);
     for (;;) {
-      work_arrived.wait(lock, [&] { return stopping || !inbox.empty(); });
+      await_work(lock);
       if (stopping) return;
       const Item item = std::move(inbox.front());
       inbox.pop_front();
@@ -208,7 +228,7 @@ void Consumer::stop() {
   if (std::exchange(state.stopping, true)) return;
   state.connection.stop_consuming(state.queue);
   state.give_back(state.inbox.size());
-  state.work_arrived.notify_all();
+  state.wake_threads();
   state.connection.notify();
 }
 

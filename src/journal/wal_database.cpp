@@ -15,7 +15,7 @@
 namespace taskbag::journal {
 namespace {
 
-constexpr std::uint64_t page_bytes = 16 * KiB;
+constexpr std::uint64_t page_bytes = 4 * KiB;
 constexpr std::uint64_t wal_header_bytes = 32;
 constexpr std::uint64_t frame_bytes = page_bytes + 24;
 

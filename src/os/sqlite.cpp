@@ -66,7 +66,7 @@ Database::Database(std::filesystem::path path, std::string if_damaged)
   // Closing changes nothing unless the owner asks for it, so a damaged file stays as it was found.
   sqlite3_db_config(connection, SQLITE_DBCONFIG_NO_CKPT_ON_CLOSE, 1, nullptr);
   run_script(
-      "PRAGMA page_size = 16384; PRAGMA locking_mode = EXCLUSIVE; PRAGMA synchronous = FULL;"
+      "PRAGMA page_size = 4096; PRAGMA locking_mode = EXCLUSIVE; PRAGMA synchronous = FULL;"
       "PRAGMA secure_delete = OFF; PRAGMA temp_store = MEMORY; PRAGMA cell_size_check = ON");
 }
 

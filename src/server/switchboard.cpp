@@ -132,19 +132,26 @@ void Switchboard::send(ClientId client, const pb::Reply& reply, bool is_new_work
 }
 
 void Switchboard::release() {
+  // Work goes out before the acknowledgements to those who brought it, since it has further to go.
+  for (Connection* connection : holding_) {
+    if (connection->held.front().new_work.empty()) send_durable(*connection);
+  }
   std::erase_if(holding_, [&](Connection* connection) {
-    auto& held = connection->held;
-    for (; !held.empty() && held.front().batch <= ledger_.durable(); held.pop_front()) {
-      connection->link->send_frames(held.front().frames);
-      connection->held_bytes -= held.front().frames.size();
-    }
-    return held.empty();
+    send_durable(*connection);
+    return connection->held.empty();
   });
   std::erase_if(waiting_, [&](Connection* connection) {
     if (must_wait(*connection)) return false;
     connection->link->resume();
     return true;
   });
+}
+
+void Switchboard::send_durable(Connection& connection) {
+  for (auto& held = connection.held; !held.empty() && held.front().batch <= ledger_.durable(); held.pop_front()) {
+    connection.link->send_frames(held.front().frames);
+    connection.held_bytes -= held.front().frames.size();
+  }
 }
 
 void Switchboard::refuse_new_work(const Error& error) {

@@ -68,6 +68,7 @@ class Switchboard {
   void greet(Connection& connection, const pb::Request& request);
   void offer(Connection& connection, pb::Request request);
   void offer_deferred();
+  void send_durable(Connection& connection);
   bool must_wait(const Connection& connection) const;
   void reject(Connection& connection, const Error& error);
   void remove(Connection& connection);

@@ -103,14 +103,16 @@ std::vector<Duration> sorted_latencies(Load& load) {
   std::vector<Duration> sent(load.tasks);
   std::vector<Duration> latencies(load.tasks);
   Client client(load.address);
+  Producer producer(client, load.queue);
   Consumer consumer(load.address, load.queue, [&](const Message& message) {
     const Duration now = os::uptime();
     latencies.at(load.arrive(message)) = now;
   });
   for (std::uint64_t task = 0; task < load.tasks; ++task) {
     sent[task] = os::uptime();
-    client.put(load.queue, load.payload(task));
+    producer.put(load.payload(task));
     consumer.wait(task + 1);
+    producer.flush();
     std::this_thread::sleep_for(1ms);
   }
   std::ranges::transform(latencies, sent, latencies.begin(), std::minus());

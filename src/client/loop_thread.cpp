@@ -1,0 +1,61 @@
+#include "client/loop_thread.h"
+
+namespace taskbag::client {
+
+namespace {
+
+// The loop lies idle for up to twice this long after a guest has left, in case it comes back.
+constexpr Duration absence = std::chrono::milliseconds(4);
+
+}  // namespace
+
+LoopThread::LoopThread(net::Loop& loop) : loop_(loop), thread_([this] { serve(); }) {}
+
+LoopThread::~LoopThread() {
+  {
+    const std::scoped_lock lock(mutex_);
+    is_stopping_ = true;
+  }
+  guest_left_.notify_one();
+  loop_.stop();
+  thread_.join();
+}
+
+bool LoopThread::visit(const std::function<bool()>& done) {
+  if (std::thread::id nobody; !guest_.compare_exchange_strong(nobody, std::this_thread::get_id())) return false;
+  loop_.run_until(done);
+  const std::scoped_lock lock(mutex_);
+  guest_ = std::thread::id();
+  ++visits_;
+  if (is_asleep_) guest_left_.notify_one();
+  return true;
+}
+
+void LoopThread::nudge() {
+  const std::thread::id guest = guest_;
+  if (guest != std::thread::id() && guest != std::this_thread::get_id()) loop_.post([] {});
+}
+
+void LoopThread::serve() {
+  do {
+    loop_.run_until([&] { return guest_ != std::thread::id(); });
+    nudge();  // This thread may have run the handler that was meant to wake the guest.
+  } while (stand_by());
+}
+
+// Returns once no guest has been there for a while. During one long visit it sleeps, so an idle program stays idle.
+bool LoopThread::stand_by() {
+  std::unique_lock lock(mutex_);
+  while (!is_stopping_) {
+    const std::uint64_t seen = visits_;
+    guest_left_.wait_for(lock, absence);
+    if (visits_ != seen) continue;
+    if (guest_ == std::thread::id()) break;
+    is_asleep_ = true;
+    guest_left_.wait(lock, [&] { return visits_ != seen || is_stopping_; });
+    is_asleep_ = false;
+  }
+  return !is_stopping_;
+}
+
+}  // namespace taskbag::client

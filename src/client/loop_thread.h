@@ -1,0 +1,40 @@
+#pragma once
+
+#include <atomic>
+#include <condition_variable>
+#include <cstdint>
+#include <functional>
+#include <mutex>
+#include <thread>
+
+#include "net/loop.h"
+
+namespace taskbag::client {
+
+// Runs a loop in the background, but makes way for a thread that is waiting for the loop's news anyway. That saves
+// waking one thread from another, which takes a tenth as long as a sync of the disk.
+class LoopThread {
+ public:
+  explicit LoopThread(net::Loop& loop);
+  ~LoopThread();
+
+  // Runs the loop on the calling thread until `done` holds. False, at once, if another thread is doing so.
+  // Whoever makes `done` hold must then call nudge().
+  bool visit(const std::function<bool()>& done);
+  void nudge();
+
+ private:
+  void serve();
+  bool stand_by();
+
+  net::Loop& loop_;
+  std::atomic<std::thread::id> guest_;
+  std::mutex mutex_;
+  std::condition_variable guest_left_;
+  std::uint64_t visits_ = 0;
+  bool is_asleep_ = false;
+  std::atomic<bool> is_stopping_ = false;
+  std::thread thread_;
+};
+
+}  // namespace taskbag::client
