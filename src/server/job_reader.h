@@ -33,7 +33,7 @@ class JobReader {
   };
 
   void add_notes(pb::JobSummary& summary) const;
-  void push(JobId job);
+  void push(JobId id);
 
   Context& context_;
   Shelf& shelf_;

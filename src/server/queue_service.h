@@ -20,7 +20,7 @@ class QueueService {
   void peek(ClientId client, const std::string& queue);
   pb::Queues list(const pb::ListQueues& request) const;
   std::uint64_t purge(const pb::Purge& purge);
-  std::uint64_t requeue(const std::string& queue);
+  std::uint64_t requeue(const std::string& name);
 
   // Takes back the leases that a rejoining holder did not list, and notes those that it lists in vain.
   void reconcile(ClientId client, const pb::Leases& listed, pb::Leases& outdated);
@@ -33,7 +33,7 @@ class QueueService {
  private:
   void check(const pb::Put& put) const;
   void store(pb::Put put);
-  void answer_peeks(const std::string& queue);
+  void answer_peeks(const std::string& name);
   void grant(pb::Record::QueueLease lease);
   void revoke();
 

@@ -39,7 +39,7 @@ class WorkerService {
   const std::string& log_trouble() const { return log_trouble_; }
 
  private:
-  const bag::Job* job_if_held(ClientId worker, std::uint64_t job, TaskIndex task, std::uint32_t attempt) const;
+  const bag::Job* job_if_held(ClientId worker, std::uint64_t id, TaskIndex task, std::uint32_t attempt) const;
   bool store_output(ClientId worker, const pb::Report& report);
   void record(const bag::Job& job, pb::Result result);
   void give_back(const bag::Job& job, TaskIndex task);
