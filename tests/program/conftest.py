@@ -2,7 +2,7 @@ import pytest
 
 pytest.register_assert_rewrite("harness")
 
-from harness import Bag  # noqa: E402
+from harness import Bag, SmallDisk  # noqa: E402
 
 
 @pytest.fixture
@@ -19,3 +19,9 @@ def any_bag(request, bag):
         bag.server()
         bag.worker("w")
     return bag
+
+
+@pytest.fixture
+def small_disk(bag):
+    """Puts the bag on a disk of 64 MB, which the test can fill."""
+    return SmallDisk(bag, "64m")

@@ -94,6 +94,7 @@ class Bag:
         self.cwd.mkdir()
         self.directory = self.cwd / ".taskbag"
         self.env = {name: value for name, value in os.environ.items() if not name.startswith(("TASKBAG_", "SLURM_"))}
+        self.prefix = []  # A command that every process is started through.
         self._place = place
         self._processes = []
 
@@ -105,7 +106,8 @@ class Bag:
         defaults = {"cwd": self.cwd, "text": True, "capture_output": True, "timeout": PATIENCE}
         if "input" not in options:
             defaults["stdin"] = subprocess.DEVNULL
-        done = subprocess.run([TASKBAG, *map(str, args)], env=self.env | (env or {}), **(defaults | options))
+        argv = [*self.prefix, TASKBAG, *map(str, args)]
+        done = subprocess.run(argv, env=self.env | (env or {}), **(defaults | options))
         assert status is None or done.returncode == status, f"{args}: exit {done.returncode}\n{done.stderr}"
         return done
 
@@ -113,7 +115,8 @@ class Bag:
         """Starts any program in the background."""
         stem = self._place / f"process-{len(self._processes)}"
         options.setdefault("cwd", self.cwd)
-        self._processes.append(Process(list(map(str, argv)), stem, env=self.env | (env or {}), **options))
+        argv = [*self.prefix, *map(str, argv)]
+        self._processes.append(Process(argv, stem, env=self.env | (env or {}), **options))
         return self._processes[-1]
 
     def start(self, *args, **options):
@@ -160,3 +163,28 @@ class Bag:
         for process in reversed(self._processes):
             process.kill()
             print(f"--- {process.popen.args}\n{process.stderr[-3000:]}")  # Shown if the test failed.
+
+
+class SmallDisk:
+    """A tmpfs over the bag's directory, in a mount namespace that the bag's later processes join."""
+
+    def __init__(self, bag, size):
+        bag.directory.mkdir(mode=0o700)
+        script = f"mount -t tmpfs -o size={size},mode=700 tmpfs .taskbag && echo mounted >&2 && exec sleep infinity"
+        holder = bag.spawn("unshare", "--map-root-user", "--mount", "sh", "-c", script)
+        until(lambda: "mounted\n" == holder.stderr or not holder.is_running, "the mount")
+        if not holder.is_running:
+            pytest.skip(f"mounting a tmpfs is not permitted: {holder.stderr}")
+        bag.prefix = ["nsenter", f"--target={holder.pid}", "--user", "--mount", "--preserve-credentials", "--wd"]
+        self.path = Path(f"/proc/{holder.pid}/root{bag.directory}")  # As the test itself reaches it.
+
+    def fill(self, leaving=0):
+        """Takes all the room but that many bytes."""
+        with (self.path / "filler").open("ab", buffering=0) as filler:
+            with pytest.raises(OSError, match="No space left"):
+                while True:
+                    filler.write(bytes(65536))
+            filler.truncate(filler.tell() - leaving)
+
+    def free(self):
+        (self.path / "filler").unlink()
