@@ -86,7 +86,8 @@ void JobDispatch::assign(const bag::Bag& bag, const Grant& grant) {
   for (const ClientId id : workers_) {
     if (free_cores(*bag.holder(id)) > 0) openings.push_back({id, bag.holder(id)});
   }
-  if (!openings.empty()) take_turns(bag, [&](const bag::Job& job) { return fill(bag, job, openings, grant); });
+  Line line;
+  if (!openings.empty()) take_turns(bag, [&](const bag::Job& job) { return fill(bag, job, openings, line, grant); });
 
   // Prefetching would keep a worker's slots from ever being free, so it stops while a slow job wants one.
   const std::vector<const bag::Job*> slow = slow_jobs(bag);
@@ -128,7 +129,8 @@ bool JobDispatch::fits_now(const bag::Bag& bag, const bag::Job& job, const Resou
   return free.covers(needs);
 }
 
-bool JobDispatch::fill(const bag::Bag& bag, const bag::Job& job, std::vector<Opening>& openings, const Grant& grant) {
+bool JobDispatch::fill(const bag::Bag& bag, const bag::Job& job, std::vector<Opening>& openings, Line& line,
+                       const Grant& grant) {
   if (openings.empty()) return false;
   for (const auto& [task, policy] : candidates(job)) {
     auto best = openings.end();
@@ -138,12 +140,17 @@ bool JobDispatch::fill(const bag::Bag& bag, const bag::Job& job, std::vector<Ope
     }
     if (best == openings.end()) {
       claim(job, policy, openings);
+      line.emplace_back(&job, policy);
       continue;
     }
-    std::erase_if(claims_, [&, policy = policy](const auto& entry) {
+    const std::size_t claims_met = std::erase_if(claims_, [&, policy = policy](const auto& entry) {
       return entry.second.job == job.id() && entry.second.policy == policy;
     });
     grant(job, task, best->id);
+    // The claim passes down the line. Otherwise this job's next task would renew it, and so on to the job's end.
+    if (claims_met > 0) {
+      for (const auto& [waiting, its_policy] : line) claim(*waiting, its_policy, openings);
+    }
     if (free_cores(*best->worker) <= 0) openings.erase(best);
     return true;
   }

@@ -47,11 +47,14 @@ class JobDispatch {
     const bag::Holder* worker = nullptr;
   };
 
+  // The jobs and policies that have found no room in this round, the most deserving first.
+  using Line = std::vector<std::pair<const bag::Job*, std::uint32_t>>;
+
   bool admits(const bag::Job& job, const Opening& opening) const;
   bool wants(const bag::Job& job, const Opening& opening) const;
   bool fits_now(const bag::Bag& bag, const bag::Job& job, const bag::Resources& needs, const Opening& opening) const;
   std::int64_t prefetch_depth(const bag::Job& job) const;
-  bool fill(const bag::Bag& bag, const bag::Job& job, std::vector<Opening>& openings, const Grant& grant);
+  bool fill(const bag::Bag& bag, const bag::Job& job, std::vector<Opening>& openings, Line& line, const Grant& grant);
   bool prefetch(const bag::Job& job, const std::vector<Opening>& openings, const Grant& grant) const;
   void claim(const bag::Job& job, std::uint32_t policy, const std::vector<Opening>& openings);
   std::vector<const bag::Job*> slow_jobs(const bag::Bag& bag) const;
