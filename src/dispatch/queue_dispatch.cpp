@@ -16,7 +16,7 @@ constexpr std::uint64_t held_bytes = 32 * MiB;
 void QueueDispatch::add_credit(const std::string& queue, ClientId consumer, std::uint32_t credit,
                                std::uint32_t threads) {
   Consumer& entry = consumers_[queue][consumer];
-  entry = {entry.credit + credit, threads};
+  entry = {entry.credit + credit, threads, entry.calls + 1};
   queues_of_[consumer].insert(queue);
 }
 
@@ -51,7 +51,7 @@ void QueueDispatch::assign(const bag::Bag& bag, const std::string& name, const G
     const std::uint64_t level = (total + hungry.size() - 1) / hungry.size();
     for (const auto& [held, id] : hungry) {
       if (held >= level || !queue->has_ready()) break;
-      std::uint64_t& credit = consumers->second[id].credit;
+      auto& [credit, threads, calls] = consumers->second[id];
       pb::Record::QueueLease lease;
       lease.set_queue(name);
       lease.set_holder(number(id));
@@ -61,7 +61,8 @@ void QueueDispatch::assign(const bag::Bag& bag, const std::string& name, const G
       }
       grant(std::move(lease));
       // One that takes tasks by the call gets at least one for each call.
-      if (consumers->second[id].threads == 0 && queue->held_by(id).bytes >= held_bytes) credit = 0;
+      if (threads == 0 && queue->held_by(id).bytes >= held_bytes) credit = std::min(credit, calls - 1);
+      calls = std::min(calls, credit);
     }
   }
 }

@@ -33,6 +33,7 @@ class QueueDispatch {
   struct Consumer {
     std::uint64_t credit = 0;
     std::uint32_t threads = 0;
+    std::uint64_t calls = 0;  // At most so many of its requests for tasks have had none yet.
   };
 
   std::map<std::string, std::map<ClientId, Consumer>> consumers_;
