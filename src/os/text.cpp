@@ -67,9 +67,10 @@ Duration parse_duration(std::string_view text) {
   double seconds = 0;
   std::string_view rest = text;
   do {
+    const bool is_first = rest.size() == text.size();
     const auto quantity = take_quantity(rest);
     const auto* unit = std::ranges::find_if(units, [&](auto& u) { return quantity && u.first == quantity->unit; });
-    const bool ambiguous = quantity && quantity->unit.empty() && (seconds > 0 || !rest.empty());
+    const bool ambiguous = quantity && quantity->unit.empty() && (!is_first || !rest.empty());
     if (!quantity || unit == units.end() || ambiguous || quantity->number * unit->second > most_seconds - seconds) {
       throw Error(ErrorCode::bad_input, fmt::format(R"("{}" is not a duration. Write 250ms, 30s, 5m or 2h.)", text));
     }
