@@ -155,6 +155,7 @@ void Job::reopen(const pb::Record::Reopen& reopen, Time now) {
     stopped_.reset();
     spec_.set_owner(reopen.owner());
     spec_.clear_expires_at();
+    spec_bytes_ = spec_.ByteSizeLong();
   }
   require(!stopped_, "a stopped job was reopened");
   // Whether a task is blocked is worked out anew, since it may have several bad ancestors.
