@@ -14,7 +14,7 @@ namespace {
 namespace fs = std::filesystem;
 using testing::HasSubstr;
 
-constexpr std::size_t page_bytes = 16 * KiB;
+constexpr std::size_t page_bytes = 4 * KiB;
 
 // `live` has a snapshot and batches 2 to 4 in its database, and 5 to 7 in its WAL. `copy` is there to be damaged.
 class DamagedJournal : public testing::Test {
@@ -76,7 +76,7 @@ TEST_F(DamagedJournal, ALastWriteCutShortLeavesAllThatCameBefore) {
   const std::size_t end = fs::file_size(live / "journal.db-wal");
   ASSERT_GT(end, start + 2 * page_bytes);
   for (std::size_t frame = start; frame < end; frame += page_bytes + 24) {
-    for (const std::size_t written : {0, 1, 23, 24, 25, 4096, 16384 + 23}) {
+    for (const std::size_t written : {0, 1, 23, 24, 25, 2048, int{page_bytes} + 23}) {
       SCOPED_TRACE(frame + written);
       copy_files(live, copy);
       overwrite(mark, 0, old_mark);
