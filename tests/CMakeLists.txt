@@ -16,3 +16,6 @@ foreach(layer ${layers})
     add_dependencies(unit_tests ${layer}_test)
   endif()
 endforeach()
+
+# The server is tested through its real client.
+target_link_libraries(server_test PRIVATE taskbag_client)
