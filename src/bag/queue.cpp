@@ -7,6 +7,9 @@ namespace taskbag::bag {
 
 namespace {
 
+// The errors of a long dead list could outgrow what one message can hold.
+constexpr int dead_per_piece = 1000;
+
 using Groups = google::protobuf::RepeatedPtrField<pb::Piece::Queue::Group>;
 
 void add_group(Groups& groups, std::int64_t key, const IdSet& ids) {
@@ -69,7 +72,7 @@ void Queue::settle(const pb::Record::QueueSettle& settle) {
     release(holder, range);
     tasks_.change(range, [&](QueueTaskId, QueueTask& task) { setback.lost() ? ++task.losses : ++task.failures; });
     if (setback.retry_at() == 0) {
-      dead_[setback.id()] = settle.error();
+      bury(setback.id(), settle.error());
     } else {
       delayed_[from_micros(setback.retry_at())].add(range);
     }
@@ -77,7 +80,7 @@ void Queue::settle(const pb::Record::QueueSettle& settle) {
 }
 
 void Queue::purge(bool only_dead) {
-  for (const auto& [id, error] : std::exchange(dead_, {})) tasks_.remove(Range::of(id));
+  for (const auto& [id, error] : take_dead()) tasks_.remove(Range::of(id));
   if (only_dead) return;
   IdSet waiting = take_due(delayed_, Time::max());
   for (const auto& [priority, ids] : std::exchange(ready_, {})) waiting.add(ids);
@@ -85,7 +88,7 @@ void Queue::purge(bool only_dead) {
 }
 
 void Queue::requeue() {
-  for (const auto& [id, error] : std::exchange(dead_, {})) {
+  for (const auto& [id, error] : take_dead()) {
     tasks_.change(Range::of(id), [](QueueTaskId, QueueTask& task) {
       task = {.attempt = task.attempt, .priority = task.priority, .retries = task.retries};
     });
@@ -111,6 +114,16 @@ void Queue::expire(Range range) {
   }
 }
 
+void Queue::bury(QueueTaskId id, const std::string& error) {
+  dead_.emplace(id, error);
+  error_bytes_ += error.size();
+}
+
+std::map<QueueTaskId, std::string> Queue::take_dead() {
+  error_bytes_ = 0;
+  return std::exchange(dead_, {});
+}
+
 void Queue::hold(ClientId holder, Range range) {
   Held& held = held_[holder];
   held.ids.add(range);
@@ -129,7 +142,7 @@ void Queue::release(ClientId holder, Range range) {
 void Queue::make_ready(Range range) {
   tasks_.read(range, [&](QueueTaskId id, const QueueTask& task, std::string_view) {
     if (task.expired) {
-      dead_[id] = "It expired before it was done.";
+      bury(id, "It expired before it was done.");
     } else {
       ready_[task.priority].add(Range::of(id));
     }
@@ -212,7 +225,7 @@ std::uint64_t Queue::stored_bytes() const {
   constexpr std::uint64_t per_queue = 256;
   constexpr std::uint64_t per_task = 28;
   constexpr std::uint64_t per_entry = 128;
-  return per_queue + tasks_.payload_bytes() + per_task * tasks_.size() +
+  return per_queue + tasks_.payload_bytes() + error_bytes_ + per_task * tasks_.size() +
          per_entry * (dead_.size() + delayed_.size() + expiring_.size());
 }
 
@@ -229,6 +242,12 @@ void Queue::save(const std::string& name, Snapshot& snapshot) const {
     add_group(*image.mutable_held(), static_cast<std::int64_t>(holder), held.ids);
   }
   for (const auto& [id, error] : dead_) {
+    if (image.dead_size() == dead_per_piece) {
+      add_piece(snapshot, piece);
+      image.Clear();
+      image.set_name(name);
+      image.set_next_id(next_id_);
+    }
     pb::Piece::Queue::Dead& dead = *image.add_dead();
     dead.set_id(id);
     dead.set_error(error);
@@ -244,7 +263,7 @@ void Queue::restore(const pb::Piece::Queue& image) {
   for (const auto& group : image.held()) {
     for (const Range range : ranges_in(group.ranges())) hold(static_cast<ClientId>(group.key()), range);
   }
-  for (const auto& dead : image.dead()) dead_[dead.id()] = dead.error();
+  for (const auto& dead : image.dead()) bury(dead.id(), dead.error());
 }
 
 }  // namespace taskbag::bag

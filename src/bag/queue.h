@@ -57,6 +57,8 @@ class Queue {
   void make_ready(Range range);
   void take_ready(Range range);
   void expire(Range range);
+  void bury(QueueTaskId id, const std::string& error);
+  std::map<QueueTaskId, std::string> take_dead();
 
   QueuePages tasks_;
   QueueTaskId next_id_;
@@ -65,6 +67,7 @@ class Queue {
   std::map<Time, IdSet> expiring_;  // May name tasks that are gone.
   std::map<ClientId, Held> held_;
   std::map<QueueTaskId, std::string> dead_;
+  std::uint64_t error_bytes_ = 0;
 };
 
 }  // namespace taskbag::bag

@@ -310,6 +310,32 @@ TEST(Queues, ALeaseIsCurrentOnlyForItsHolderAndAttempt) {
   EXPECT_THROW(lease(Range::of(2)), std::logic_error);
 }
 
+TEST(Queues, ALongDeadListIsCountedAndSavedInSmallPieces) {
+  constexpr QueueTaskId count = 5000;
+  Bag bag;
+  pb::Record record;
+  record.mutable_joined();
+  bag.apply(record);
+  for (QueueTaskId task = 0; task <= count; ++task) append(*record.mutable_put()->mutable_payloads(), "");
+  bag.apply(record);
+  append(*record.mutable_queue_lease()->mutable_ranges(), Range{1, count + 1});
+  bag.apply(record);
+  for (QueueTaskId id = 1; id <= count; ++id) record.mutable_queue_settle()->add_setbacks()->set_id(id);
+  record.mutable_queue_settle()->set_error(std::string(limits::tail_bytes, 'e'));
+  bag.apply(record);
+
+  std::uint64_t bytes = 0;
+  for (const auto& encode : bag.snapshot()) {
+    pb::Piece piece;
+    encode(piece);
+    EXPECT_LT(piece.ByteSizeLong(), MiB);
+    bytes += piece.ByteSizeLong();
+  }
+  // A server that expected much less would take one snapshot after another.
+  EXPECT_GE(bag.stored_bytes(), bytes);
+  EXPECT_TRUE(QueueModel::describe(restored(bag.snapshot())) == QueueModel::describe(bag));
+}
+
 pb::Record receipt(std::uint64_t client, std::uint64_t request, std::uint64_t answered) {
   pb::Record record;
   record.mutable_receipt()->set_client(client);
