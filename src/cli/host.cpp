@@ -12,9 +12,19 @@ std::filesystem::path bag_directory(const Arguments& arguments) {
 
 bool bag_exists(const Arguments& arguments) { return server::has_bag(bag_directory(arguments)); }
 
-Host::Host(const Arguments& arguments, Console& console) : directory_(bag_directory(arguments)), console_(console) {}
+Host::Host(const Arguments& arguments, Console& console)
+    : directory_(bag_directory(arguments)), console_(console), closer_([this] {
+        // A bag that is left open refuses other hosts. The lock is held to the end, so that nobody opens it again.
+        mutex_.lock();
+        close();
+      }) {}
 
 Host::~Host() {
+  const std::scoped_lock guard(mutex_);
+  close();
+}
+
+void Host::close() {
   if (!thread_.joinable()) return;
   server_->stop();
   thread_.join();

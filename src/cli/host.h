@@ -9,6 +9,7 @@
 
 #include "cli/arguments.h"
 #include "cli/console.h"
+#include "cli/signal_exit.h"
 #include "taskbag/address.h"
 
 namespace taskbag::server {
@@ -33,6 +34,7 @@ class Host {
 
  private:
   bool open();
+  void close();
 
   const std::filesystem::path directory_;
   Console& console_;
@@ -42,6 +44,7 @@ class Host {
   std::unique_ptr<server::Server> server_;
   std::exception_ptr failure_;
   std::thread thread_;
+  BeforeSignalExit closer_;
 };
 
 }  // namespace taskbag::cli

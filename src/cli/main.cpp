@@ -4,6 +4,7 @@
 #include <csignal>
 
 #include "cli/parser.h"
+#include "cli/signal_exit.h"
 #include "worker/worker.h"
 
 namespace {
@@ -32,8 +33,7 @@ void prepare_process() {
   }
   std::signal(SIGPIPE, SIG_IGN);
   std::signal(SIGXFSZ, SIG_IGN);  // The write then fails, as on a full disk.
-  // The bag survives an end at any moment. Commands that have more to do on Ctrl-C replace this.
-  std::signal(SIGINT, [](int) { ::_exit(static_cast<int>(Exit::interrupted)); });
+  taskbag::cli::exit_on_signals();
 }
 
 Exit run(const std::vector<std::string>& words) {
