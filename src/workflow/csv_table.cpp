@@ -104,14 +104,17 @@ Layout find_layout(std::string_view text, std::string_view separators, const Pla
   if (const auto layout = layout_by_names(samples, mentioned)) return *layout;
 
   const auto starts_narrow = [](const Sample& s) { return s.rows.empty() || s.rows.front().cells.size() == 1; };
-  const bool one_column = std::ranges::count(mentioned, "") > 0 && std::ranges::all_of(samples, starts_narrow);
+  const bool wants_only_column = std::ranges::count(mentioned, "") > 0;
+  const bool one_column = wants_only_column && std::ranges::all_of(samples, starts_narrow);
   if (const auto layout = layout_by_shape(samples); layout && !one_column) return *layout;
 
   const std::vector<Row>& rows = samples.front().rows;
+  // In a single column nothing but its name tells the header from a title or a value.
   const bool stands_apart = rows.size() > 2 && rows[1].line > rows[0].line + 1 && rows[2].line == rows[1].line + 1;
-  if (stands_apart || (rows.size() > 1 && rows[0].cells.front().starts_with("# "))) {
+  if (stands_apart || (rows.size() > 1 && (wants_only_column || rows[0].cells.front().starts_with("# ")))) {
     refuse(Place{start.file, rows[0].line},
-           R"("{}" may be the header, or a title above it. Put the column's name between the command's braces.)",
+           R"("{0}" may be the header, or a title above it. Put the column's name between the command's braces, as )"
+           "in {{{0}}}. A list without a header needs --lines.",
            rows[0].cells.front());
   }
   return {.separator = separators.front()};
@@ -235,6 +238,7 @@ Table csv_table(const std::string& path, std::span<const std::string> mentioned)
   const std::string content = read_text(path);
   std::string_view text = content;
   Place start{input_name(path), 1};
+  if (text.starts_with("```")) refuse(start, "this is a Markdown fence. Remove it, and the one that closes it.");
   const std::string separators = take_separators(text, start);
   const Layout layout = find_layout(text, separators, start, mentioned);
 

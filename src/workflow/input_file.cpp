@@ -1,11 +1,13 @@
 #include "workflow/input_file.h"
 
 #include <fcntl.h>
+#include <iconv.h>
 #include <unistd.h>
 #include <zlib.h>
 
 #include <algorithm>
 #include <cerrno>
+#include <cstdint>
 #include <memory>
 #include <system_error>
 
@@ -13,6 +15,26 @@
 #include "workflow/refusal.h"
 
 namespace taskbag::workflow {
+
+namespace {
+
+// Spreadsheets and PowerShell write it, always with a byte-order mark.
+std::string from_utf16(std::string wide, const std::string& path) {
+  std::string text(wide.size() / 2 * 3, '\0');
+  char* from = wide.data();
+  char* to = text.data();
+  std::size_t unread = wide.size();
+  std::size_t room = text.size();
+  if (iconv_t converter = ::iconv_open("UTF-8", "UTF-16"); reinterpret_cast<std::intptr_t>(converter) != -1) {
+    ::iconv(converter, &from, &unread, &to, &room);
+    ::iconv_close(converter);
+  }
+  if (unread > 0) refuse("{} starts as UTF-16 text, but cannot be read as that. Save it as UTF-8.", input_name(path));
+  text.resize(text.size() - room);
+  return text;
+}
+
+}  // namespace
 
 std::string input_name(const std::string& path) { return path == "-" ? "standard input" : path; }
 
@@ -45,9 +67,7 @@ std::string read_bytes(const std::string& path, std::size_t limit) {
 std::string read_text(const std::string& path) {
   constexpr std::string_view byte_order_mark = "\xEF\xBB\xBF";
   std::string text = read_bytes(path);
-  if (text.starts_with("\xFF\xFE") || text.starts_with("\xFE\xFF")) {
-    refuse("{} is UTF-16 text. Save it as UTF-8, or convert it with iconv -f UTF-16 -t UTF-8.", input_name(path));
-  }
+  if (text.starts_with("\xFF\xFE") || text.starts_with("\xFE\xFF")) text = from_utf16(std::move(text), path);
   if (const std::size_t nul = text.find('\0'); nul != std::string::npos) {
     const auto breaks = std::ranges::count(std::string_view(text).substr(0, nul), '\n');
     refuse(Place{input_name(path), static_cast<std::size_t>(breaks) + 1},

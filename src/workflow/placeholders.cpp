@@ -27,11 +27,15 @@ std::optional<std::string_view> doubly_braced(std::string_view text, std::size_t
   return inner && text.substr(open + inner->size() + 3).starts_with('}') ? inner : std::nullopt;
 }
 
+// Passed on as text, these would send every task's output to one file.
+bool is_gnu_parallels(std::string_view name) {
+  static constexpr std::array<std::string_view, 6> names{".", "/", "//", "/.", "#", "%"};
+  return std::ranges::count(names, name) > 0;
+}
+
 // Whether braces around `name` are a placeholder, be it a right or a mistaken one.
 bool is_placeholder(std::string_view name, const Columns& columns) {
-  // GNU parallel's. Passed on as text, they would send every task's output to one file.
-  static constexpr std::array<std::string_view, 6> borrowed{".", "/", "//", "/.", "#", "%"};
-  if (name.empty() || looks_like_name(name) || std::ranges::count(borrowed, name) > 0) return true;
+  if (name.empty() || looks_like_name(name) || is_gnu_parallels(name)) return true;
   const auto near = closest(name, columns.names);
   return std::ranges::count(columns.names, name) > 0 || (near && !looks_like_name(*near));
 }
@@ -54,6 +58,11 @@ std::uint32_t find_column(std::string_view name, const Columns& columns) {
   }
   if (alike.size() == 1) return index_of(alike.front());
   if (!alike.empty()) refuse("{{{}}} could stand for any of {}. Use the letter case of one.", name, quoted_list(alike));
+  if (is_gnu_parallels(name)) {
+    refuse(R"({{{0}}} is GNU parallel's. Here a shell does such things, as in --shell -- 'f={{}}; echo "${{f%.*}}" )"
+           R"($TASKBAG_TASK'. If the braces are meant for the program, write {{{{{0}}}}}.)",
+           name);
+  }
   refuse(R"({0} has no {1} "{2}". {3} If the braces are meant for the program, write {{{{{2}}}}}.)", columns.owner,
          columns.noun, name, suggest(name, names));
 }

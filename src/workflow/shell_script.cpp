@@ -223,6 +223,19 @@ bool may_change_arguments(std::string_view script) {
   return has("()") || has("shift") || has("set --");
 }
 
+// Text copied from a web page has them. They look like spaces, but the shell does not split words there.
+void refuse_bare_no_break_spaces(std::string_view script) {
+  constexpr std::string_view space = "\u00a0";
+  std::vector<ShellScript::Hole> found;
+  for (std::size_t at = script.find(space); at != std::string_view::npos; at = script.find(space, at + 1)) {
+    found.push_back({.offset = at});
+  }
+  Scanner(script, found).run();
+  if (std::ranges::count(found, Context::bare, &ShellScript::Hole::context) > 0) {
+    refuse("The script has a no-break space outside quotes. Type an ordinary space there, or put it in quotes.");
+  }
+}
+
 }  // namespace
 
 ShellScript::ShellScript(const pb::Template& command) {
@@ -242,6 +255,7 @@ ShellScript::ShellScript(const pb::Template& command) {
 
 void ShellScript::check(std::span<const std::string> columns,
                         const std::function<bool(std::uint32_t)>& holds_numbers) const {
+  refuse_bare_no_break_spaces(text_);
   for (const Hole& hole : holes_) {
     if (hole.context > Context::arithmetic || (hole.context == Context::arithmetic && !holds_numbers(hole.column))) {
       refuse("The shell would not keep {{{}}} as text {}", columns[hole.column], describe(hole.context));

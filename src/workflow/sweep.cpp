@@ -1,6 +1,7 @@
 #include "workflow/sweep.h"
 
 #include <algorithm>
+#include <filesystem>
 #include <map>
 
 #include "taskbag/limits.h"
@@ -156,6 +157,14 @@ void warn_of_unused_values(const SweepInput& input, const Columns& columns, cons
   }
 }
 
+void warn_of_quoted_script(const SweepInput& input, Draft& draft) {
+  const std::string& program = input.command.front();
+  std::error_code ignored;
+  if (input.shell || input.command.size() > 1 || program.find(' ') == std::string::npos) return;
+  if (std::filesystem::exists(program, ignored)) return;
+  draft.warnings.emplace_back("The command is one word, so all of it is the program's name. A script needs --shell.");
+}
+
 }  // namespace
 
 Draft draft_sweep(const SweepInput& input) {
@@ -177,6 +186,7 @@ Draft draft_sweep(const SweepInput& input) {
     if (table.rows() == 0) draft.warnings.push_back(table.origin + " has no rows, so the job has no tasks.");
   }
   warn_of_unused_values(input, columns, size, draft);
+  warn_of_quoted_script(input, draft);
   return draft;
 }
 

@@ -142,7 +142,7 @@ TEST_F(Sweep, CellsArriveByteForByte) {
   EXPECT_THAT(arguments(csv("alpha,beta\n a ,\"b,\"\"\r\nc\"\n5\" \"\"disk,\n{beta},\xE9\n")),
               ElementsAre(" a |b,\"\r\nc", "5\" \"\"disk|", "{beta}|\xE9"));
   EXPECT_THAT(arguments(csv("alpha;beta\n1,5;2,5\n")), ElementsAre("1,5|2,5"));
-  EXPECT_THAT(arguments(csv("name\na;b\nc;d\n", {"echo", "{}"})), ElementsAre("a;b", "c;d"));
+  EXPECT_THAT(arguments(csv("name\na;b\nc;d\n", {"echo", "{name}"})), ElementsAre("a;b", "c;d"));
 }
 
 TEST_F(Sweep, ADataRowIsNotTakenForTheHeader) {
@@ -168,7 +168,7 @@ TEST_F(Sweep, ABrokenTableIsRefusedWithItsLine) {
   EXPECT_THAT(refused(csv("alpha,beta\n1, \"2\"\n")), HasSubstr("line 2: a space stands before a quote"));
   EXPECT_THAT(refused(csv("alpha,beta,alpha\n1,2,3\n")), HasSubstr(R"(two columns called "alpha")"));
   EXPECT_THAT(refused(csv("alpha,beta\n1,2\nalpha,beta\n")), HasSubstr("line 3: this row repeats the header"));
-  EXPECT_THAT(refused(csv("\xFF\xFEx\0"s)), HasSubstr("UTF-16"));
+  EXPECT_THAT(refused(csv("\xFF\xFEx")), HasSubstr("UTF-16"));
   EXPECT_THAT(refused({.csv_files = {"absent.csv"}, .command = {"a"}}), HasSubstr("absent.csv: No such file"));
 }
 
