@@ -4,8 +4,19 @@
 
 namespace taskbag::cli {
 
+namespace {
+
+std::string as_typed(const Arguments& arguments, std::string_view key) {
+  std::string text;
+  for (const std::string& value : arguments.list(key)) text += fmt::format(" {} {}", key, shell_word(value));
+  return text;
+}
+
+}  // namespace
+
 BagClient::BagClient(const Arguments& arguments, Console& console)
-    : directory_option_(arguments.has("--dir") ? " --dir " + shell_word(arguments.text("--dir")) : ""),
+    : directory_option_(as_typed(arguments, "--dir")),
+      machine_options_(as_typed(arguments, "--slots") + as_typed(arguments, "--provide")),
       host_(arguments, console),
       session_(loop_, host_.address(),
                {.on_connect =
@@ -94,6 +105,10 @@ std::string BagClient::hint(std::string_view command, const pb::JobSummary& job)
 
 std::string BagClient::hint(std::string_view command) const {
   return fmt::format("taskbag {}{}", command, directory_option_);
+}
+
+std::string BagClient::retry_hint(const pb::JobSummary& job) {
+  return hint("retry", job) + (has_daemon() ? "" : machine_options_);
 }
 
 const Arguments& with_bag(const Arguments& arguments) {

@@ -31,6 +31,8 @@ class BagClient {
   // A command line for the user, which acts on this very job.
   std::string hint(std::string_view command, const pb::JobSummary& job);
   std::string hint(std::string_view command) const;
+  // With no server it repeats this command's slots and resources, which the job does not record.
+  std::string retry_hint(const pb::JobSummary& job);
 
   Host& host() { return host_; }
   net::Loop& loop() { return loop_; }
@@ -41,6 +43,7 @@ class BagClient {
 
  private:
   std::string directory_option_;
+  std::string machine_options_;
   Host host_;
   net::Loop loop_;
   client::Session session_;

@@ -44,6 +44,7 @@ class Foreground {
     for (bool is_over = false; !is_over;) {
       watch_->wait();
       is_over = watch_->all_ended();  // Printing runs the loop, so this must be known first.
+      tell_of_lost_server();
       print_output();
       if (!is_quiet_) progress.update(watch_->jobs());
       tick_.within(1s);
@@ -55,6 +56,12 @@ class Foreground {
   std::optional<Exit> verdict() const { return verdict_; }
 
  private:
+  void tell_of_lost_server() {
+    const bool is_lost = bag_.has_daemon() && !bag_.session().connected();
+    if (is_lost && !server_was_lost_) console_.notice("Lost the server. The tasks go on. Waiting for it to come back.");
+    server_was_lost_ = is_lost;
+  }
+
   void print_output() {
     try {
       for (std::size_t job = 0; job < outputs_.size(); ++job) {
@@ -75,7 +82,10 @@ class Foreground {
   void interrupt(int signal) {
     verdict_ = Exit::interrupted;
     interruptions_ += signal == SIGINT || interruptions_ > 0 ? 1 : 2;
-    if (interruptions_ > 2) throw Interrupted();
+    if (interruptions_ > 2) {
+      console_.notice("Leaving before the end. Tasks on a server may go on. See them with: " + bag_.hint("status"));
+      throw Interrupted();
+    }
     cancel(interruptions_ == 1);
     if (interruptions_ == 2) return console_.notice("Stopping the running tasks.");
     console_.notice("Letting the running tasks finish, and starting no more. Press Ctrl-C again to stop them.");
@@ -96,6 +106,7 @@ class Foreground {
   const std::string& sequel_;
   const bool is_quiet_;
   bool keeps_order_ = false;
+  bool server_was_lost_ = false;
   int interruptions_ = 0;
   std::optional<Exit> verdict_;  // It overrides the jobs' own.
   std::vector<std::uint64_t> ids_;

@@ -1,6 +1,7 @@
 #include "cli/local_worker.h"
 
 #include "os/host.h"
+#include "os/text.h"
 
 namespace taskbag::cli {
 
@@ -29,12 +30,13 @@ void check_fit(const google::protobuf::RepeatedPtrField<pb::Policy>& policies, c
       wanted.set(need.name(), static_cast<std::int64_t>(need.amount()));
       had.set(need.name(), resources[need.name()]);
       if (had.covers(wanted)) continue;
+      const std::string amount =
+          need.name() == bag::Resources::memory ? os::format_size(need.amount()) : std::to_string(need.amount());
       refuse(
           "A task needs {}, but this run has {}, and there is no server to wait on. Ask for less, or offer more "
           "with {}. Nothing was run.",
           wanted.describe(), had[need.name()] > 0 ? "only " + had.describe() : "none",
-          need.name() == bag::Resources::cores ? fmt::format("-j {}", need.amount())
-                                               : fmt::format("--provide {}={}", need.name(), need.amount()));
+          need.name() == bag::Resources::cores ? "-j " + amount : fmt::format("--provide {}={}", need.name(), amount));
     }
   }
 }

@@ -25,12 +25,9 @@ std::string overview(const std::vector<Command>& commands) {
          "\nExit status: 0 all ok; 1 not all ok, or out of time; 2 bad usage or input; 3 no server; 130 interrupted.\n";
 }
 
-// Removes the command's name from `words`. Only the common options may stand before it.
+// Removes the command's name from `words`.
 const Command* take_command(const std::vector<Command>& commands, std::vector<std::string>& words) {
-  auto word = words.begin();
-  for (; word != words.end() && word->starts_with('-'); ++word) {
-    if (*word == "--dir" && word + 1 != words.end()) ++word;
-  }
+  const auto word = find_command_word(words);
   if (word == words.end()) return nullptr;
   const std::string name = *word;
   words.erase(word);
@@ -74,6 +71,14 @@ void refuse_unknown_options(const Command& command, const std::vector<Option>& o
 }
 
 }  // namespace
+
+std::vector<std::string>::iterator find_command_word(std::vector<std::string>& words) {
+  auto word = words.begin();
+  for (; word != words.end() && word->starts_with('-'); ++word) {
+    if (*word == "--dir" && word + 1 != words.end()) ++word;
+  }
+  return word;
+}
 
 Exit parse_and_run(const std::vector<std::string>& words, Console& console) {
   const std::vector<Command> commands = all_commands();

@@ -73,7 +73,7 @@ std::string failures_by_cause(BagClient& bag, const pb::JobSummary& job) {
   if (text.empty()) return text;
   text += "\n";
   if (is_partial) text += fmt::format("See them all with: {}\n", bag.hint("results", job));
-  return text + fmt::format("Retry them with: {}\n", bag.hint("retry", job));
+  return text + fmt::format("Retry them with: {}\n", bag.retry_hint(job));
 }
 
 std::string closing_report(BagClient& bag, const pb::JobSummary& job) {

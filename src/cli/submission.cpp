@@ -76,7 +76,9 @@ workflow::Draft draft_program(const Arguments& arguments) {
                                                  .shell = arguments.has("--shell"),
                                                  .nul_separated = arguments.has("--null"),
                                                  .command = arguments.program});
-  draft.spec.set_directory(std::filesystem::current_path().string());
+  std::error_code error;
+  draft.spec.set_directory(std::filesystem::current_path(error).string());
+  if (error) refuse("Cannot find the current directory: {}. Change to one that exists.", error.message());
   *draft.spec.add_policies() = default_policy(arguments);
   return draft;
 }

@@ -2,6 +2,7 @@
 
 #include "cli/command.h"
 #include "cli/layout.h"
+#include "cli/parser.h"
 
 namespace taskbag::cli {
 
@@ -67,17 +68,32 @@ void offer(const Command& command, const std::vector<std::string>& before, bool 
   }
 }
 
+// Gives "--dir=x" as two words, also where bash has cut it into three, and puts the command first.
+std::vector<std::string> plain_words(const std::vector<std::string>& typed) {
+  std::vector<std::string> words;
+  for (const std::string& word : typed) {
+    const std::size_t equals = word.starts_with("--") ? word.find('=') : std::string::npos;
+    if (word != "=") words.push_back(word.substr(0, equals));
+    if (equals != std::string::npos) words.push_back(word.substr(equals + 1));
+  }
+  const auto command = find_command_word(words);
+  if (command != words.end()) std::rotate(words.begin(), command, command + 1);
+  return words;
+}
+
 Exit run(const Arguments& arguments, Console& console) {
   if (arguments.text("SHELL") != "words") {
     const std::string shell = arguments.choice("SHELL", {"bash", "zsh", "fish"});
     console.out(shell == "bash" ? bash_script : shell == "zsh" ? zsh_script : fish_script);
     return Exit::ok;
   }
+  std::vector<std::string> words = plain_words(arguments.program);
+  const bool lacks_command = find_command_word(words) == words.end() && (words.empty() || words.back() != "--dir");
   for (const Command& command : all_commands()) {
-    if (arguments.program.empty()) {
+    if (lacks_command) {
       console.out(fmt::format("{}\n", command.name));
-    } else if (arguments.program.front() == command.name) {
-      offer(command, arguments.program, arguments.text("--typed").starts_with("_-"), console);
+    } else if (words.front() == command.name) {
+      offer(command, words, arguments.text("--typed").starts_with("_-"), console);
     }
   }
   return Exit::ok;

@@ -14,6 +14,29 @@ bag::IdSet ids(bag::Range range) {
   return set;
 }
 
+bool is_stored(BagClient& bag, std::uint64_t job) {
+  pb::Request request;
+  request.mutable_list_jobs()->set_before(job + 1);
+  request.mutable_list_jobs()->set_limit(1);
+  const pb::Reply reply = bag.call(std::move(request));
+  return !reply.jobs().jobs().empty() && reply.jobs().jobs(0).id() == job;
+}
+
+// The output of a task that --resume kept belongs to the job that ran it.
+void tell_of_forgotten_output(BagClient& bag, Console& console, const pb::JobSummary& job, const std::string& task_id) {
+  if (job.kept() == 0) return;
+  pb::ListResults request = results_of(job, {pb::OK});
+  if (!task_id.empty()) request.set_task_id(task_id);
+  std::map<std::uint64_t, std::uint64_t> kept_from;
+  bag.for_each_result(std::move(request),
+                      [&](const pb::ResultPage::Row& row) { ++kept_from[row.result().origin_job()]; });
+  for (const auto& [origin, tasks] : kept_from) {
+    if (origin == 0 || is_stored(bag, origin)) continue;
+    console.notice(fmt::format("The output of {} was forgotten with job {}, where it was written.",
+                               os::counted(tasks, "kept task"), origin));
+  }
+}
+
 // Until all of `wanted` have ended. It stays with one running task at a time, so that none is mixed with another.
 void follow(BagClient& bag, Console& console, const pb::JobSummary& job, bag::IdSet wanted, TaskOutput& output) {
   if (bag.has_daemon()) bag.host().abstain();
@@ -51,6 +74,7 @@ Exit run(const Arguments& arguments, Console& console) {
     skipped = std::exchange(wanted, ids(bag::Range::of(result.task())));
     skipped.remove(wanted);
   }
+  tell_of_forgotten_output(bag, console, job, arguments.text("TASK"));
   pb::ReadLog request;
   request.set_job(job.id());
   request.set_attempt(attempt.value_or(0));
@@ -66,9 +90,10 @@ Exit run(const Arguments& arguments, Console& console) {
           .set("stream", chunk.is_stderr() ? "stderr" : "stdout");
       return console.out((before ? ", " : "") + entry.set("text", chunk.data()).text());
     }
-    if (before != current && request.all_attempts() && std::max(attempts, chunk.attempt()) > 1) {
+    const bool is_one_of_several = arguments.has("--all") || std::max(attempts, chunk.attempt()) > 1;
+    if (before != current && request.all_attempts() && is_one_of_several) {
       console.flush();
-      console.notice(fmt::format("attempt {}", chunk.attempt()));
+      console.notice(fmt::format("row {}, attempt {}", chunk.task() + 1, chunk.attempt()));
     }
     print_chunk(console, chunk);
   };

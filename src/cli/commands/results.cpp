@@ -86,15 +86,16 @@ Exit run(const Arguments& arguments, Console& console) {
 }  // namespace
 
 Command results_command() {
-  return {"results",
-          "Print a row for each task: its parameters, state, exit status, time, memory and worker",
-          {{"JOB", "", "A name or an id"},
-           {"--format", "csv|jsonl", "(default: csv, which is safe to open in a spreadsheet)"},
-           {"--state...", "STATE", "Only the tasks in this state"}},
-          R"(
+  return {
+      "results",
+      "Print a row for each task: its parameters, state, exit status, time, memory and worker",
+      {{"JOB", "", "A name or an id"},
+       {"--format", "csv|jsonl", "(default: csv, which is safe to open in a spreadsheet)"},
+       {"--state...", "waiting|running|ok|failed|timed_out|lost|blocked|cancelled", "Only the tasks in this state"}},
+      R"(
   taskbag results fits > fits.csv
   taskbag results fits --format jsonl --state failed)",
-          run};
+      run};
 }
 
 }  // namespace taskbag::cli

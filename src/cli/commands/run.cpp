@@ -11,6 +11,17 @@ namespace taskbag::cli {
 
 namespace {
 
+// Such input is used up, so the same command would not make the same job again.
+bool reads_a_stream(const Arguments& arguments) {
+  const auto is_stream = [](const std::string& source) {
+    const std::string path = source.substr(source.find('=') + 1);
+    std::error_code ignored;
+    return path == "-" || path == "/dev/stdin" || std::filesystem::is_fifo(path, ignored);
+  };
+  return std::ranges::any_of(arguments.list("--lines"), is_stream) ||
+         std::ranges::any_of(arguments.list("--csv"), is_stream);
+}
+
 std::string resuming_command(const Arguments& arguments) {
   std::vector<std::string> words = arguments.words;
   if (!arguments.has("--resume")) words.insert(std::ranges::find(words, "--"), "--resume");
@@ -49,8 +60,12 @@ Exit run(const Arguments& arguments, Console& console) {
     job.draft.spec.clear_max_running();
   }
   std::uint64_t id = submit(bag, jobs);
+  pb::JobSummary first;
+  first.set_id(id);
+  first.set_name(jobs.front().draft.spec.name());
+  const std::string sequel = reads_a_stream(arguments) ? bag.retry_hint(first) : resuming_command(arguments);
   for (ForegroundJob& job : foreground) job.id = id++;
-  return attend(arguments, console, bag, std::move(foreground), resuming_command(arguments));
+  return attend(arguments, console, bag, std::move(foreground), sequel);
 }
 
 }  // namespace
