@@ -41,6 +41,11 @@ def lines_of(path):
     return path.read_text().splitlines() if path.exists() else []
 
 
+def await_file(name):
+    """A shell command that waits for a file to exist."""
+    return f"until [ -e {name} ]; do sleep 0.01; done"
+
+
 class Process:
     """A command in the background, with its output in files."""
 
