@@ -22,9 +22,9 @@ class QueueDispatch {
   void withdraw(const std::string& queue, ClientId consumer);
   void withdraw(ClientId consumer);
 
-  void assign(const bag::Bag& bag, const std::string& queue, const Grant& grant);
+  void assign(const bag::Bag& bag, const std::string& name, const Grant& grant);
   // The consumers that sit on tasks which another could start now.
-  std::vector<ClientId> hoarders(const bag::Bag& bag, const std::string& queue) const;
+  std::vector<ClientId> hoarders(const bag::Bag& bag, const std::string& name) const;
 
   bool is_shared(const std::string& queue) const;
   std::set<std::string> queues_of(ClientId consumer) const;
