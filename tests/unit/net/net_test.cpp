@@ -1,4 +1,5 @@
 #include <gmock/gmock.h>
+#include <google/protobuf/message_lite.h>  // First, or clang-tidy confuses the one in net/frame.h with gtest's.
 #include <unistd.h>
 
 #include <optional>

@@ -1,6 +1,7 @@
 #include "server/server.h"
 
 #include <gmock/gmock.h>
+#include <google/protobuf/message_lite.h>  // First, or clang-tidy confuses the one in net/frame.h with gtest's.
 
 #include <atomic>
 #include <future>
