@@ -17,15 +17,15 @@ using namespace std::chrono_literals;
 
 class Foreground {
  public:
-  Foreground(const Arguments& arguments, Console& console, BagClient& bag, std::vector<ForegroundJob> jobs,
-             const std::string& sequel)
+  Foreground(const Arguments& arguments, Console& console, BagClient& bag, const std::function<Started()>& start)
       : console_(console),
         bag_(bag),
-        sequel_(sequel),
         is_quiet_(arguments.has("--quiet")),
         signals_(bag.loop(), {SIGINT, SIGTERM}, [this](int signal) { interrupt(signal); }),
         tick_(bag.loop(), [this] { watch_->wake(); }) {
-    for (ForegroundJob& job : jobs) {
+    Started started = start();
+    sequel_ = std::move(started.sequel);
+    for (ForegroundJob& job : started.jobs) {
       ids_.push_back(job.id);
       if (arguments.json()) continue;
       pb::ReadLog request;
@@ -36,6 +36,7 @@ class Foreground {
       if (job.is_live) outputs_.back().follow(0);
     }
     keeps_order_ = arguments.has("--keep-order");
+    if (interruptions_ > 0) obey_interruption();
     watch_.emplace(bag, ids_, !outputs_.empty());
   }
 
@@ -86,6 +87,10 @@ class Foreground {
       console_.notice("Leaving before the end. Tasks on a server may go on. See them with: " + bag_.hint("status"));
       throw Interrupted();
     }
+    if (!ids_.empty()) obey_interruption();
+  }
+
+  void obey_interruption() {
     cancel(interruptions_ == 1);
     if (interruptions_ == 2) return console_.notice("Stopping the running tasks.");
     console_.notice("Letting the running tasks finish, and starting no more. Press Ctrl-C again to stop them.");
@@ -103,7 +108,7 @@ class Foreground {
 
   Console& console_;
   BagClient& bag_;
-  const std::string& sequel_;
+  std::string sequel_;
   const bool is_quiet_;
   bool keeps_order_ = false;
   bool server_was_lost_ = false;
@@ -124,9 +129,8 @@ std::vector<Option> foreground_options() {
           {"-q,--quiet", "", "Show no progress, and no report if all is ok"}};
 }
 
-Exit attend(const Arguments& arguments, Console& console, BagClient& bag, std::vector<ForegroundJob> jobs,
-            const std::string& sequel) {
-  Foreground foreground(arguments, console, bag, std::move(jobs), sequel);
+Exit attend(const Arguments& arguments, Console& console, BagClient& bag, const std::function<Started()>& start) {
+  Foreground foreground(arguments, console, bag, start);
   const std::vector<pb::JobSummary> ended = foreground.follow();
   if (foreground.verdict() == Exit::output_closed) return Exit::output_closed;
   const Exit exit = conclude(arguments, console, bag, ended);

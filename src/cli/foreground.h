@@ -18,10 +18,14 @@ struct ForegroundJob {
   bool is_live = false;    // It is one task with one attempt, so its output need not wait for its end.
 };
 
-// Shows the jobs' output and progress until they end, and then the report. The first Ctrl-C drains them, and the
-// second stops them. `sequel` is the command that would then continue.
-Exit attend(const Arguments& arguments, Console& console, BagClient& bag, std::vector<ForegroundJob> jobs,
-            const std::string& sequel);
+struct Started {
+  std::vector<ForegroundJob> jobs;
+  std::string sequel;  // The command that continues them after Ctrl-C.
+};
+
+// Starts jobs, shows their output and progress until they end, and then the report. The first Ctrl-C drains them, and
+// the second stops them. One that comes during `start` takes effect after it, so that no job is left unattended.
+Exit attend(const Arguments& arguments, Console& console, BagClient& bag, const std::function<Started()>& start);
 
 // Prints the closing reports, and the JSON if it is asked for.
 Exit conclude(const Arguments& arguments, Console& console, BagClient& bag, const std::vector<pb::JobSummary>& jobs);

@@ -63,6 +63,15 @@ def test_the_command_that_retries_offers_what_the_run_did(bag):
     bag(*shlex.split(report.split("Retry them with: taskbag")[1]))
 
 
+def test_a_detached_retry_is_left_to_the_server(bag):
+    bag("run", "--", "test", "-e", "mended", status=1)
+    bag.write("mended", "")
+    assert bag.json("retry", "test", "--detach")["jobs"][0]["waiting"] == 1
+    bag.server()
+    bag.worker("w")
+    bag("wait", "test")
+
+
 def test_failures_and_timeouts_have_their_own_budgets(any_bag):
     any_bag("run", "--name", "j", "--timeout", "500ms", "--retries", 2, "--timeout-retries", 1,
             "--param", "p=false,sleep", "--", "{p}", 60, status=1)

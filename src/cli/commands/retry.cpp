@@ -28,14 +28,18 @@ Exit run(const Arguments& arguments, Console& console) {
   std::optional<LocalWorker> worker;
   if (needs_worker) worker.emplace(bag, resources);
   if (bag.has_daemon()) bag.host().abstain();
-  const std::string sequel = bag.retry_hint(job);
-  pb::Request request;
-  request.mutable_retry()->set_job(job.id());
-  if (worker) request.mutable_retry()->set_owner(number(worker->id()));
-  const std::uint64_t reopened = bag.call(std::move(request)).number();
-  if (!arguments.has("--quiet") && reopened > 0)
-    console.say(fmt::format("{}: retrying {}.\n", job.name(), os::counted(reopened, "task")));
-  if (!arguments.has("--detach")) return attend(arguments, console, bag, {std::move(foreground)}, sequel);
+  const auto reopen = [&] {
+    pb::Request request;
+    request.mutable_retry()->set_job(job.id());
+    if (worker) request.mutable_retry()->set_owner(number(worker->id()));
+    const std::uint64_t reopened = bag.call(std::move(request)).number();
+    if (!arguments.has("--quiet") && reopened > 0) {
+      console.say(fmt::format("{}: retrying {}.\n", job.name(), os::counted(reopened, "task")));
+    }
+    return Started{{std::move(foreground)}, bag.retry_hint(job)};
+  };
+  if (!arguments.has("--detach")) return attend(arguments, console, bag, reopen);
+  reopen();
   if (arguments.json()) console.out(jobs_json(bag.find_jobs({arguments.text("JOB")})).line());
   return Exit::ok;
 }

@@ -59,13 +59,14 @@ Exit run(const Arguments& arguments, Console& console) {
     job.draft.spec.set_owner(number(worker->id()));
     job.draft.spec.clear_max_running();
   }
-  std::uint64_t id = submit(bag, jobs);
-  pb::JobSummary first;
-  first.set_id(id);
-  first.set_name(jobs.front().draft.spec.name());
-  const std::string sequel = reads_a_stream(arguments) ? bag.retry_hint(first) : resuming_command(arguments);
-  for (ForegroundJob& job : foreground) job.id = id++;
-  return attend(arguments, console, bag, std::move(foreground), sequel);
+  return attend(arguments, console, bag, [&] {
+    pb::JobSummary first;
+    first.set_name(jobs.front().draft.spec.name());
+    first.set_id(submit(bag, jobs));
+    for (std::uint64_t id = first.id(); ForegroundJob & job : foreground) job.id = id++;
+    return Started{std::move(foreground),
+                   reads_a_stream(arguments) ? bag.retry_hint(first) : resuming_command(arguments)};
+  });
 }
 
 }  // namespace
