@@ -52,19 +52,15 @@ def test_a_damaged_journal_is_refused_by_name_and_left_alone(bag, damage):
 
 
 def test_a_full_disk_refuses_new_work_and_keeps_the_old(bag, small_disk):
-    bag.env["TASKBAG_DIR"] = str(small_disk / "bag")
     server = bag.server()
     bag("put", "q", "before")
-    filler = small_disk / "filler"
-    with filler.open("wb", buffering=0) as file, pytest.raises(OSError):
-        while True:
-            file.write(bytes(65536))
+    small_disk.fill()
     stored = ["before"]
     while (put := bag("put", "q", input=(payload := f"{len(stored)}{'x' * 200_000}"), status=None)).returncode == 0:
         stored.append(payload)
-    assert str(small_disk) in put.stderr and "full" in put.stderr
+    assert ".taskbag" in put.stderr and "full" in put.stderr
     assert bag("take", "q").stdout == "before\n"
-    filler.unlink()
+    small_disk.free()
     until(lambda: bag("put", "q", "after", status=None).returncode == 0)
     server.kill()
     assert bag("take", "q", "--count", len(stored)).stdout.split() == stored[1:] + ["after"]
