@@ -3,10 +3,14 @@
 #include <algorithm>
 
 #include "bag/strings.h"
+#include "os/clock.h"
 
 namespace taskbag::client {
 
 namespace {
+
+// How long a call that is over waits for the server's last word. Tasks that come later are given back.
+constexpr Duration grace = std::chrono::seconds(5);
 
 void add_lease(bag::Numbers& spans, const Task& task) {
   bag::append(spans, bag::Span{bag::Range::of(task.id()), task.attempt()});
@@ -53,11 +57,13 @@ std::vector<Task> Taker::await(const std::string& queue, std::size_t most, Durat
   ask(call);
   try {
     const auto is_answered = [&] { return !call->tasks.empty() || call->refusal; };
-    if (!connection_.wait(lock, is_answered, timeout) && connection_.session().connected()) {
+    const bool is_in_time = connection_.wait(lock, is_answered, timeout);
+    const Duration deadline = os::uptime() + grace;
+    if (!is_in_time && connection_.session().connected()) {
       // However short the timeout, what is there already counts.
-      connection_.wait(lock, [&] { return call->is_known; });
+      connection_.wait(lock, [&] { return call->is_known; }, grace);
     }
-    if (call->tasks.size() < most && !call->refusal) withdraw(lock, *call);
+    if (call->tasks.size() < most && !call->refusal) withdraw(lock, *call, deadline - os::uptime());
   } catch (const Error&) {
     calls_.remove(call);
     throw;
@@ -85,7 +91,7 @@ void Taker::ask(const std::shared_ptr<Call>& call) {
 
 // Ends the credit that a call has left, and waits for the tasks that were on their way. Credit is per queue, so the
 // other calls ask again.
-void Taker::withdraw(Connection::Lock& lock, const Call& call) {
+void Taker::withdraw(Connection::Lock& lock, const Call& call, Duration timeout) {
   if (!connection_.is_ready()) return;
   const auto stopped = std::make_shared<bool>(false);
   connection_.stop_consuming(call.queue, [this, stopped](pb::Reply&) {
@@ -95,7 +101,7 @@ void Taker::withdraw(Connection::Lock& lock, const Call& call) {
   for (const auto& other : calls_) {
     if (other.get() != &call && other->queue == call.queue && other->most > 0) ask(other);
   }
-  connection_.wait(lock, [&, connections = connections_] { return *stopped || connections_ != connections; });
+  connection_.wait(lock, [&, connections = connections_] { return *stopped || connections_ != connections; }, timeout);
 }
 
 void Taker::on_push(pb::Reply& reply) {

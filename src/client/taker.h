@@ -33,7 +33,7 @@ class Taker : public std::enable_shared_from_this<Taker> {
 
   std::vector<Task> await(const std::string& queue, std::size_t most, Duration timeout);
   void ask(const std::shared_ptr<Call>& call);
-  void withdraw(Connection::Lock& lock, const Call& call);
+  void withdraw(Connection::Lock& lock, const Call& call, Duration timeout);
   void on_push(pb::Reply& reply);
   void hand_out(const pb::Delivery& delivery);
 

@@ -1,4 +1,5 @@
 """put, take, read and queue."""
+import signal
 import subprocess
 import time
 
@@ -23,6 +24,17 @@ def test_a_take_that_runs_out_prints_what_it_got(any_bag):
     assert any_bag("take", "q", "--count", 3, "--timeout", "100ms", status=1).stdout == "only\n"
     assert any_bag("take", "unknown", "--timeout", "10ms", status=1).stdout == ""
     assert any_bag("read", "unknown", "--timeout", "10ms", status=1).stdout == ""
+
+
+def test_a_take_runs_out_while_its_server_is_paused(bag):
+    server = bag.server()
+    take = bag.start("take", "q", "--timeout", "2s")
+    until(lambda: bag.workers() or not take.is_running)
+    server.signal(signal.SIGSTOP)
+    assert take.wait() == 1
+    server.signal(signal.SIGCONT)
+    bag("put", "q", "later")
+    assert bag("take", "q").stdout == "later\n"
 
 
 def test_a_waiting_take_is_woken_by_a_put(any_bag):
