@@ -92,8 +92,25 @@ std::optional<BagLock> BagLock::take(const fs::path& directory) {
   return BagLock(directory, std::move(lock));
 }
 
+bool BagLock::is_in_place() const {
+  struct stat ours{};
+  struct stat named{};
+  if (::fstat(lock_.get(), &ours) != 0 || ::stat((directory_ / lock_name).c_str(), &named) != 0) {
+    return errno != ENOENT && errno != ENOTDIR && errno != ESTALE;
+  }
+  return ours.st_dev == named.st_dev && ours.st_ino == named.st_ino;
+}
+
+void BagLock::check_in_place() const {
+  if (is_in_place()) return;
+  throw Error(ErrorCode::system,
+              fmt::format("The bag in {} was deleted or moved while it was open, so its server has stopped. Keep the "
+                          "bag where nothing cleans up, with --dir.",
+                          directory_.string()));
+}
+
 BagLock::~BagLock() {
-  if (lock_) ::unlink((directory_ / host_name).c_str());
+  if (lock_ && is_in_place()) ::unlink((directory_ / host_name).c_str());
 }
 
 }  // namespace taskbag::server

@@ -25,6 +25,9 @@ class BagLock {
   ~BagLock();
 
   const std::filesystem::path& directory() const { return directory_; }
+  // False once the bag has been deleted or moved. Whatever is at its path then belongs to another bag.
+  bool is_in_place() const;
+  void check_in_place() const;
 
  private:
   BagLock(std::filesystem::path directory, os::Fd lock) : directory_(std::move(directory)), lock_(std::move(lock)) {}

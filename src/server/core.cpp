@@ -41,17 +41,18 @@ bool allows(pb::Scope scope, Request::KindCase kind) {
 
 }  // namespace
 
-Core::Core(net::Loop& loop, const std::filesystem::path& directory, const Options& options, const os::Fd& listener,
+Core::Core(net::Loop& loop, const BagLock& lock, const Options& options, const os::Fd& listener,
            std::unique_ptr<journal::Journal> journal, std::function<void()> on_hand_over)
-    : on_hand_over_(std::move(on_hand_over)),
+    : lock_(lock),
+      on_hand_over_(std::move(on_hand_over)),
       alarm_(loop, [this] { turn(); }),
       ledger_(loop, std::move(journal), [this] { turn(); }),
       switchboard_(loop, listener, ledger_, welcome(options),
                    {.on_request = [this](const Caller& caller, Request& request) { return handle(caller, request); },
                     .on_gone = [this](ClientId client) { disconnect(client); },
                     .on_activity = [this] { wake(); }}),
-      context_{loop, directory, options, ledger_, switchboard_, [this] { wake(); }},
-      logs_(directory),
+      context_{loop, lock.directory(), options, ledger_, switchboard_, [this] { wake(); }},
+      logs_(lock.directory()),
       queues_(context_),
       workers_(context_, logs_),
       roster_(context_, workers_, queues_),
@@ -62,6 +63,8 @@ Core::Core(net::Loop& loop, const std::filesystem::path& directory, const Option
 }
 
 bool Core::handle(const Caller& caller, Request& request) {
+  // Writes to a deleted journal would succeed, and be acknowledged. One look serves all the requests of a turn.
+  if (!*turn_is_due_) lock_.check_in_place();
   ledger_.tick();
   roster_.heard(caller.id);
   const bool is_new_work = request.has_put() || request.has_submit();

@@ -4,6 +4,7 @@
 #include <functional>
 #include <memory>
 
+#include "server/bag_lock.h"
 #include "server/context.h"
 #include "server/job_reader.h"
 #include "server/job_service.h"
@@ -19,7 +20,7 @@ namespace taskbag::server {
 // after whatever has arrived takes a turn: dispatch, write the batch, release the replies that are durable.
 class Core {
  public:
-  Core(net::Loop& loop, const std::filesystem::path& directory, const Options& options, const os::Fd& listener,
+  Core(net::Loop& loop, const BagLock& lock, const Options& options, const os::Fd& listener,
        std::unique_ptr<journal::Journal> journal, std::function<void()> on_hand_over);
 
   // Makes everything durable, and sends the last replies.
@@ -39,6 +40,7 @@ class Core {
   void wake();
   void turn();
 
+  const BagLock& lock_;
   std::function<void()> on_hand_over_;
   std::shared_ptr<bool> turn_is_due_ = std::make_shared<bool>(false);  // Shared, so that a posted turn sees our end.
   net::Timer alarm_;

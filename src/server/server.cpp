@@ -21,8 +21,9 @@ struct Server::State {
   }
 
   void open() {
+    lock->check_in_place();
     auto journal = options.open_journal ? options.open_journal() : journal::open_sqlite_journal(lock->directory());
-    core.emplace(loop, lock->directory(), options, listener, std::move(journal), [this] { stopping = true; });
+    core.emplace(loop, *lock, options, listener, std::move(journal), [this] { stopping = true; });
   }
 
   void serve() {
@@ -30,7 +31,7 @@ struct Server::State {
       try {
         if (!core) open();
         loop.run_until([&] { return stopping; });
-        core->close();
+        if (lock->is_in_place()) core->close();
         return;
       } catch (const AppendFailed& failure) {
         if (failure.code == ErrorCode::full) core->refuse_new_work(Error(failure.code, failure.what()));
@@ -48,7 +49,7 @@ struct Server::State {
   }
 
   void leave() {
-    ::unlink(net::socket_path(lock->directory()).c_str());
+    if (lock->is_in_place()) ::unlink(net::socket_path(lock->directory()).c_str());
     core.reset();
     listener.close();
     lock.reset();

@@ -5,6 +5,7 @@ import shutil
 import socket
 import stat
 import struct
+import subprocess
 
 import pytest
 
@@ -128,3 +129,25 @@ def test_a_bad_frame_is_answered_and_the_server_goes_on(bag, sent, cause):
         client.sendall(sent)
         assert cause in client.makefile("rb").read()
     assert bag("take", "q").stdout == "kept\n"
+
+
+def test_a_put_into_a_deleted_bag_is_not_acknowledged_by_its_server(bag):
+    server = bag.server()
+    put = bag.start("put", "q", stdin=subprocess.PIPE)
+    put.popen.stdin.write(b"before\n")
+    put.popen.stdin.flush()
+    until(bag.queues)
+    bag.directory.rename(bag / "moved")
+    put.popen.communicate(b"after\n")
+    assert server.wait() != 0 and "deleted or moved" in server.stderr
+    assert put.wait() == 0
+    assert bag("take", "q", "--timeout", "0s").stdout == "after\n"
+
+
+def test_the_server_of_a_deleted_bag_leaves_the_next_bag_alone(bag):
+    old = bag.server()
+    shutil.rmtree(bag.directory)
+    bag.server()
+    old.stop()
+    assert {"socket", "host"} <= set(os.listdir(bag.directory))
+    bag("put", "q", "new")
