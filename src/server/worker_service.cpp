@@ -118,8 +118,9 @@ bool WorkerService::store_output(ClientId worker, const pb::Report& report) {
       // What little is left of a full disk is for the journal.
       if (context_.ledger.disk_is_full()) context_.check_room(0);
       logs_.append(JobId{event.job()}, output);
-      log_trouble_.clear();
     }
+    // Only now, since a report that is sent again starts with what was stored before.
+    if (std::ranges::any_of(report.events(), &pb::Report::Event::has_output)) log_trouble_.clear();
     return true;
   } catch (const Error& error) {
     if (log_trouble_.empty() && context_.options.on_notice) context_.options.on_notice(error.what());
