@@ -111,7 +111,17 @@ std::string BagClient::retry_hint(const pb::JobSummary& job) {
   return hint("retry", job) + (has_daemon() ? "" : machine_options_);
 }
 
-const Arguments& with_bag(const Arguments& arguments) {
+std::thread BagClient::run_beside(net::Loop& other) {
+  return std::thread([this, &other] {
+    try {
+      other.run();
+    } catch (const std::exception&) {
+      loop_.post([failure = std::current_exception()] { std::rethrow_exception(failure); });
+    }
+  });
+}
+
+Arguments with_bag(const Arguments& arguments) {
   if (bag_exists(arguments)) return arguments;
   throw Error(ErrorCode::unknown_name,
               fmt::format(R"(There is no job "{}": {} holds no bag. Name the right one with --dir.)",

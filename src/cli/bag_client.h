@@ -3,6 +3,7 @@
 #include <functional>
 #include <initializer_list>
 #include <string>
+#include <thread>
 #include <vector>
 
 #include "cli/host.h"
@@ -34,6 +35,9 @@ class BagClient {
   // With no server it repeats this command's slots and resources, which the job does not record.
   std::string retry_hint(const pb::JobSummary& job);
 
+  // Runs another loop on a new thread. What it throws comes out of this client's loop.
+  std::thread run_beside(net::Loop& other);
+
   Host& host() { return host_; }
   net::Loop& loop() { return loop_; }
   client::Session& session() { return session_; }
@@ -50,7 +54,7 @@ class BagClient {
 };
 
 // For commands that take a JOB: without a bag they throw `unknown_name`, and make none.
-const Arguments& with_bag(const Arguments& arguments);
+Arguments with_bag(const Arguments& arguments);
 
 // All of the job's tasks if there are no states.
 pb::ListResults results_of(const pb::JobSummary& job, std::initializer_list<pb::State> states = {});

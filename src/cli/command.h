@@ -11,9 +11,6 @@ namespace taskbag::cli {
 
 enum class Exit { ok = 0, not_ok = 1, bad_input = 2, no_server = 3, interrupted = 130, output_closed = 141 };
 
-// Thrown to leave at once, with Exit::interrupted.
-struct Interrupted : std::exception {};
-
 // "--long", "-s,--long" or a positional "NAME". A name that ends in "..." can be given many times, and a positional in
 // brackets can be left out. Arguments knows it by its last name, without those marks.
 struct Option {

@@ -1,8 +1,8 @@
 #include "cli/foreground.h"
 
-#include <csignal>
 #include <deque>
 
+#include "cli/interruptions.h"
 #include "cli/job_view.h"
 #include "cli/job_watch.h"
 #include "cli/progress_line.h"
@@ -21,10 +21,9 @@ class Foreground {
       : console_(console),
         bag_(bag),
         is_quiet_(arguments.has("--quiet")),
-        signals_(bag.loop(), {SIGINT, SIGTERM}, [this](int signal) { interrupt(signal); }),
+        interruptions_(console, bag),
         tick_(bag.loop(), [this] { watch_->wake(); }) {
     Started started = start();
-    sequel_ = std::move(started.sequel);
     for (ForegroundJob& job : started.jobs) {
       ids_.push_back(job.id);
       if (arguments.json()) continue;
@@ -36,7 +35,7 @@ class Foreground {
       if (job.is_live) outputs_.back().follow(0);
     }
     keeps_order_ = arguments.has("--keep-order");
-    if (interruptions_ > 0) obey_interruption();
+    interruptions_.apply_to(ids_, std::move(started.sequel));
     watch_.emplace(bag, ids_, !outputs_.empty());
   }
 
@@ -54,7 +53,7 @@ class Foreground {
     return watch_->jobs();
   }
 
-  std::optional<Exit> verdict() const { return verdict_; }
+  std::optional<Exit> verdict() const { return interruptions_.any() ? Exit::interrupted : verdict_; }
 
  private:
   void tell_of_lost_server() {
@@ -74,49 +73,21 @@ class Foreground {
     } catch (const OutputFailed& failure) {
       outputs_.clear();
       verdict_ = failure.reader_is_gone ? Exit::output_closed : Exit::not_ok;
-      if (failure.reader_is_gone) return cancel(false);
+      if (failure.reader_is_gone) return cancel_jobs(bag_.session(), ids_, false);
       console_.notice(fmt::format("{}. The tasks go on. Read their output with: {}", failure.what(),
                                   bag_.hint("log", watch_->jobs().front())));
     }
   }
 
-  void interrupt(int signal) {
-    verdict_ = Exit::interrupted;
-    interruptions_ += signal == SIGINT || interruptions_ > 0 ? 1 : 2;
-    if (interruptions_ > 2) {
-      console_.notice("Leaving before the end. Tasks on a server may go on. See them with: " + bag_.hint("status"));
-      throw Interrupted();
-    }
-    if (!ids_.empty()) obey_interruption();
-  }
-
-  void obey_interruption() {
-    cancel(interruptions_ == 1);
-    if (interruptions_ == 2) return console_.notice("Stopping the running tasks.");
-    console_.notice("Letting the running tasks finish, and starting no more. Press Ctrl-C again to stop them.");
-    console_.notice("Continue later with: " + sequel_);
-  }
-
-  void cancel(bool drain) {
-    for (const std::uint64_t job : ids_) {
-      pb::Request request;
-      request.mutable_cancel()->set_job(job);
-      request.mutable_cancel()->set_drain(drain);
-      bag_.session().request(std::move(request));
-    }
-  }
-
   Console& console_;
   BagClient& bag_;
-  std::string sequel_;
   const bool is_quiet_;
   bool keeps_order_ = false;
   bool server_was_lost_ = false;
-  int interruptions_ = 0;
   std::optional<Exit> verdict_;  // It overrides the jobs' own.
   std::vector<std::uint64_t> ids_;
   std::deque<TaskOutput> outputs_;
-  net::Signals signals_;
+  Interruptions interruptions_;
   net::Timer tick_;
   std::optional<JobWatch> watch_;
 };

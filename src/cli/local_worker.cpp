@@ -8,13 +8,7 @@ namespace taskbag::cli {
 LocalWorker::LocalWorker(BagClient& bag, const bag::Resources& resources) {
   worker_.emplace(loop_, bag.host().address(),
                   worker::Worker::Options{.name = os::host_name(), .resources = resources, .is_private = true});
-  thread_ = std::thread([this, &bag] {
-    try {
-      loop_.run();
-    } catch (const std::exception&) {
-      bag.loop().post([failure = std::current_exception()] { std::rethrow_exception(failure); });
-    }
-  });
+  thread_ = bag.run_beside(loop_);
 }
 
 LocalWorker::~LocalWorker() {

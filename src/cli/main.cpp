@@ -46,8 +46,6 @@ Exit run(const std::vector<std::string>& words) {
     if (failure.reader_is_gone) return Exit::output_closed;
     console.notice(failure.what());
     return Exit::not_ok;
-  } catch (const taskbag::cli::Interrupted&) {
-    return Exit::interrupted;
   } catch (const taskbag::Error& error) {
     console.notice(error.what());
     return exit_for(error.code());

@@ -29,7 +29,7 @@ std::string overview(const std::vector<Command>& commands) {
 const Command* take_command(const std::vector<Command>& commands, std::vector<std::string>& words) {
   const auto word = find_command_word(words);
   if (word == words.end()) return nullptr;
-  const std::string name = *word;
+  const std::string name = std::move(*word);
   words.erase(word);
   if (name == "help") {
     words.emplace_back("--help");

@@ -25,7 +25,9 @@ void end_by(int signal) {
   static_cast<void>(std::raise(signal));
 }
 
-void on_signal(int signal) {
+}  // namespace
+
+void exit_by_signal(int signal) {
   if (relay.is_armed.exchange(false)) {
     relay.signal = signal;
     ::sem_post(&relay.wake);
@@ -34,12 +36,10 @@ void on_signal(int signal) {
   }
 }
 
-}  // namespace
-
 void exit_on_signals() {
-  static_cast<void>(std::signal(SIGINT, on_signal));
-  static_cast<void>(std::signal(SIGTERM, on_signal));
-  if (std::signal(SIGHUP, on_signal) == SIG_IGN) static_cast<void>(std::signal(SIGHUP, SIG_IGN));  // Under nohup.
+  static_cast<void>(std::signal(SIGINT, exit_by_signal));
+  static_cast<void>(std::signal(SIGTERM, exit_by_signal));
+  if (std::signal(SIGHUP, exit_by_signal) == SIG_IGN) static_cast<void>(std::signal(SIGHUP, SIG_IGN));  // Under nohup.
 }
 
 BeforeSignalExit::BeforeSignalExit(std::function<void()> last_act) {

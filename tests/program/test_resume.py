@@ -1,6 +1,7 @@
 import os
 import shlex
 import signal
+import subprocess
 
 import pytest
 from harness import await_file, lines_of, until
@@ -154,6 +155,19 @@ def test_the_second_ctrl_c_stops_the_tasks(any_bag):
     run.interrupt()
     assert run.wait() == 130
     assert any_bag.job("held")["cancelled"] == 6
+
+
+def test_ctrl_c_works_while_nobody_reads_the_output(any_bag):
+    flood = any_bag.script("flood", f"[ $1 = 1 ] || {await_file('never')}; seq 100000")
+    run = any_bag.start("run", "-j", 1, "--range", "1..4", "--", flood, "{}",
+                        stdout=subprocess.PIPE, stderr=subprocess.STDOUT)
+    until(lambda: run.popen.stdout.readline() == b"1\n", "the flood")
+    until(lambda: any_bag.job("flood")["running"] == 1, "the second task")
+    for cancelled in 2, 3:
+        run.interrupt()
+        until(lambda: any_bag.job("flood")["cancelled"] == cancelled, "the effect of Ctrl-C")
+    run.interrupt()
+    assert run.wait() == 130
 
 
 def test_a_job_that_is_still_going_is_not_resumed(any_bag):
