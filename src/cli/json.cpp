@@ -1,5 +1,6 @@
 #include "cli/json.h"
 
+#include <boost/algorithm/hex.hpp>
 #include <boost/json/serialize.hpp>
 #include <boost/nowide/utf/convert.hpp>
 #include <fmt/core.h>
@@ -11,6 +12,11 @@ Json::Json(std::string_view text)
           boost::json::string_view(boost::nowide::utf::convert_string<char>(text.begin(), text.end())))) {}
 
 Json::Json(double number) : text_(fmt::format("{}", number)) {}
+
+Json Json::payload(std::string_view bytes) {
+  if (boost::nowide::utf::convert_string<char>(bytes.begin(), bytes.end()) == bytes) return bytes;
+  return object().set("hex", boost::algorithm::hex_lower(std::string(bytes)));
+}
 
 Json Json::time(std::int64_t micros) {
   constexpr std::int64_t per_second = 1'000'000;

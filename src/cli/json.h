@@ -27,6 +27,8 @@ class Json {
     for (const auto& item : items) all.add(item);
     return all;
   }
+  // Loses nothing: a string if the bytes are UTF-8, and else {"hex": "..."}.
+  static Json payload(std::string_view bytes);
   // Seconds since the epoch, or null for 0.
   static Json time(std::int64_t micros);
 

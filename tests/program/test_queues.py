@@ -14,6 +14,11 @@ def test_tasks_come_back_in_order_and_byte_for_byte(any_bag):
     assert any_bag.queues() == {}
 
 
+def test_json_loses_no_byte(bag):
+    bag("put", "q", input="café\n".encode() + b"caf\xe9\n", text=False)
+    assert bag.json("take", "q", "--count", 2) == {"payloads": ["café", {"hex": "636166e9"}]}
+
+
 def test_nul_separates_tasks_that_hold_newlines(bag):
     bag("put", "q", "-0", input="two\nlines\0one\0")
     assert bag("take", "q", "-0", "--count", 2).stdout == "two\nlines\0one\0"

@@ -12,7 +12,7 @@ Exit run(const Arguments& arguments, Console& console) {
   Host host(arguments, console);
   const std::optional<std::string> payload = Client(host.address()).read(arguments.text("QUEUE"), timeout);
   if (arguments.json()) {
-    console.out(Json::object().set("payload", payload ? Json(*payload) : Json()).line());
+    console.out(Json::object().set("payload", payload ? Json::payload(*payload) : Json()).line());
   } else if (payload) {
     console.out(*payload + (arguments.has("--null") ? '\0' : '\n'));
   }

@@ -28,7 +28,7 @@ Exit run(const Arguments& arguments, Console& console) {
     if (tasks.empty()) break;
     for (const Task& task : tasks) {
       if (arguments.json()) {
-        console.out((taken == 0 ? "" : ", ") + Json(task.payload()).text());
+        console.out((taken == 0 ? "" : ", ") + Json::payload(task.payload()).text());
       } else {
         console.out(task.payload());
         console.out(separator);
