@@ -21,6 +21,9 @@ inline constexpr std::size_t command_bytes = 2 * MiB;     // One task's argument
 inline constexpr std::size_t input_file_bytes = 1 * GiB;  // A workflow or a table, once unpacked.
 inline constexpr std::size_t tail_bytes = 512;            // The end of stderr, kept with a result that is not ok.
 
+inline constexpr std::size_t plan_tasks = 200'000;
+inline constexpr std::size_t plan_workflows = 1'000;
+
 inline constexpr std::uint32_t retries = 10'000;
 inline constexpr std::uint32_t losses = 5;  // Workers that may die while running one task.
 

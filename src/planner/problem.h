@@ -67,6 +67,8 @@ class Problem {
   // Both in the order of their numbers.
   std::span<const Link> parents(TaskIndex task) const { return parents_.of(task); }
   std::span<const Link> children(TaskIndex task) const { return children_.of(task); }
+  // The workflow's tasks that have no children.
+  const std::vector<TaskIndex>& exits(std::size_t workflow) const { return exits_[workflow]; }
   // Parents come before their children.
   const std::vector<TaskIndex>& run_order() const { return run_order_; }
 
@@ -99,6 +101,7 @@ class Problem {
   std::vector<TaskIndex> first_tasks_;
   std::vector<Fit> fits_;
   Links parents_, children_;
+  std::vector<std::vector<TaskIndex>> exits_;
   std::vector<TaskIndex> run_order_;
   std::vector<double> least_runtimes_, alone_;
   double least_money_ = 0;

@@ -1,6 +1,7 @@
 #pragma once
 
 #include <cstdint>
+#include <span>
 #include <utility>
 #include <vector>
 
@@ -44,7 +45,7 @@ class Timetable {
   const std::vector<Millis>& finishes() const { return finishes_; }
   const std::vector<double>& slowdowns() const { return slowdowns_; }
   const Score& score() const { return score_; }
-  // The price of the last quanta, each in so far as it is unused. It shows how near machines are to costing less.
+  // The price of each machine's last quantum, times the square of its unused share. It grows as one nearly empties.
   double unused_money() const { return unused_money_; }
   // A count of steps so far, which stands in for time.
   std::uint64_t work() const { return work_; }
@@ -69,6 +70,7 @@ class Timetable {
  private:
   bool is_before(TaskIndex a, TaskIndex b) const;
   Queue::iterator find(Queue& core, TaskIndex task);
+  std::span<Queue> cores_of(const Task& task);
   void seat(TaskIndex task, const Layout::Seat& seat);
   void unseat(TaskIndex task);
   void mark(TaskIndex task);
