@@ -8,6 +8,7 @@ set(TASKBAG_SANITIZE "" CACHE STRING "Sanitizers to build with, such as address,
 include(cmake/toolchain.cmake)
 include(cmake/libraries.cmake)
 include(cmake/layer.cmake)
+include(cmake/embed.cmake)
 
 add_subdirectory(proto)
 
@@ -24,6 +25,8 @@ taskbag_layer(client USES taskbag_net taskbag_bag)
 taskbag_layer(server USES taskbag_dispatch taskbag_workflow taskbag_journal taskbag_store taskbag_net)
 taskbag_layer(worker USES taskbag_client taskbag_workflow)
 taskbag_layer(cli USES taskbag_server taskbag_worker taskbag_planner CLI11::CLI11 Boost::json)
+taskbag_embed(taskbag_planner examples/machines.yaml)
+taskbag_embed(taskbag_cli src/cli/plan/page.css)
 set_property(SOURCE src/cli/parser.cpp PROPERTY COMPILE_DEFINITIONS TASKBAG_VERSION="${PROJECT_VERSION}")
 
 add_library(taskbag::taskbag ALIAS taskbag_client)

@@ -50,6 +50,12 @@ std::string Arguments::choice(std::string_view key, const std::vector<std::strin
   refuse(R"({} cannot be "{}". {})", key, text(key), workflow::suggest(chosen, choices));
 }
 
+void Arguments::refuse_any(std::initializer_list<std::string_view> keys, std::string_view reason) const {
+  for (const std::string_view key : keys) {
+    if (has(key)) refuse("{} {}", key, reason);
+  }
+}
+
 std::optional<std::int64_t> Arguments::integer(std::string_view key, std::int64_t least, std::int64_t most) const {
   return parsed(*this, key, [&](std::string_view typed) { return parse_integer(typed, least, most); });
 }

@@ -25,6 +25,8 @@ struct Arguments {
   std::vector<std::string> list(std::string_view key) const;
   std::string text(std::string_view key, std::string_view fallback = {}) const;
   std::string choice(std::string_view key, const std::vector<std::string>& choices) const;  // The first by default.
+  // `reason` is the rest of a sentence about the first of these options that was given.
+  void refuse_any(std::initializer_list<std::string_view> keys, std::string_view reason) const;
 
   std::optional<std::int64_t> integer(std::string_view key, std::int64_t least, std::int64_t most = INT32_MAX) const;
   std::optional<double> real(std::string_view key) const;  // Not negative.

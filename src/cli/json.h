@@ -19,6 +19,8 @@ class Json {
   template <std::integral Number>
   Json(Number number) : text_(std::to_string(number)) {}
 
+  // `text` must be JSON already.
+  static Json literal(std::string text);
   static Json object() { return literal("{}"); }
   static Json array() { return literal("[]"); }
   template <class Range>
@@ -39,7 +41,6 @@ class Json {
   std::string line() const { return text_ + '\n'; }
 
  private:
-  static Json literal(std::string text);
   void insert(std::string_view member);
 
   std::string text_ = "null";

@@ -2,8 +2,8 @@
 
 #include <algorithm>
 #include <cstdlib>
-#include <set>
 
+#include "cli/job_names.h"
 #include "cli/resource_options.h"
 #include "workflow/reader.h"
 #include "workflow/sweep.h"
@@ -56,19 +56,12 @@ pb::JobSpec common_spec(const Arguments& arguments) {
   return spec;
 }
 
-void refuse_any(const Arguments& arguments, std::initializer_list<std::string_view> keys, std::string_view reason) {
-  for (const std::string_view key : keys) {
-    if (arguments.has(key)) refuse("{} {}", key, reason);
-  }
-}
-
 workflow::Draft draft_program(const Arguments& arguments) {
   if (arguments.has("WORKFLOW")) {
     refuse(R"("{}" stands before --, where only options belong. A file of values needs --lines or --csv.)",
            arguments.list("WORKFLOW").front());
   }
-  refuse_any(arguments, {"--replay", "--site", "--input-dir"},
-             "is for workflow files, and not for a program after --.");
+  arguments.refuse_any({"--replay", "--site", "--input-dir"}, "is for workflow files, and not for a program after --.");
   workflow::Draft draft = workflow::draft_sweep({.ranges = arguments.list("--range"),
                                                  .line_files = arguments.list("--lines"),
                                                  .csv_files = arguments.list("--csv"),
@@ -84,14 +77,14 @@ workflow::Draft draft_program(const Arguments& arguments) {
 }
 
 std::vector<NewJob> draft_workflows(const Arguments& arguments) {
-  refuse_any(arguments, {"--range", "--lines", "--csv", "--param", "--shell", "--null"},
-             "needs a program after --, as in: taskbag run --range 1..3 -- echo {}.");
+  arguments.refuse_any({"--range", "--lines", "--csv", "--param", "--shell", "--null"},
+                       "needs a program after --, as in: taskbag run --range 1..3 -- echo {}.");
   const std::vector<std::string> files = arguments.list("WORKFLOW");
-  if (files.size() > 1) refuse_any(arguments, {"--name"}, "can name only one job, and each workflow file is a job.");
+  if (files.size() > 1) arguments.refuse_any({"--name"}, "can name only one job, and each workflow file is a job.");
   workflow::ReadOptions options{.site = arguments.text("--site")};
   if (arguments.has("--input-dir")) options.input_directory = arguments.text("--input-dir");
   std::vector<NewJob> jobs;
-  std::set<std::string> names;
+  JobNames names;
   for (const std::string& file : files) {
     if (std::error_code ignored; file != "-" && !std::filesystem::exists(file, ignored)) {
       refuse(R"(There is no workflow file "{}". To run a program, put it after --.)", file);
@@ -99,8 +92,7 @@ std::vector<NewJob> draft_workflows(const Arguments& arguments) {
     jobs.push_back({workflow::draft_workflow(workflow::read_workflow(file, options), default_policy(arguments),
                                              arguments.real("--replay"))});
     pb::JobSpec& spec = jobs.back().draft.spec;
-    const std::string stem = spec.name();
-    for (int repeat = 2; !names.insert(spec.name()).second; ++repeat) spec.set_name(fmt::format("{}-{}", stem, repeat));
+    spec.set_name(names.claim(spec.name()));
   }
   return jobs;
 }

@@ -103,7 +103,11 @@ class DaxReader {
                                             os::counted(negative_runtimes_, "negative runtime"),
                                             os::counted(negative_sizes_, "negative size")));
     }
-    connect(graph_);
+    if (hierarchy_.options.files_imply_edges) {
+      connect(graph_);
+    } else {
+      settle_edges(graph_);
+    }
     return std::move(graph_);
   }
 

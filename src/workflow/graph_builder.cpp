@@ -21,6 +21,12 @@ std::uint32_t FileIndex::add(std::string_view name, std::size_t line) {
   return *known_.insert(static_cast<std::uint32_t>(files_->size() - 1)).first;
 }
 
+void settle_edges(Graph& graph) {
+  std::ranges::sort(graph.edges);
+  graph.edges.erase(std::ranges::unique(graph.edges).begin(), graph.edges.end());
+  run_order(graph);
+}
+
 void connect(Graph& graph) {
   const std::vector<TaskIndex> writers = file_writers(graph);
   for (TaskIndex task = 0; task < graph.tasks.size(); ++task) {
@@ -29,9 +35,7 @@ void connect(Graph& graph) {
       if (use.reads && writer < several_writers && writer != task) graph.edges.push_back({task, writer});
     }
   }
-  std::ranges::sort(graph.edges);
-  graph.edges.erase(std::ranges::unique(graph.edges).begin(), graph.edges.end());
-  run_order(graph);
+  settle_edges(graph);
 
   std::vector<std::string> shared;
   for (std::size_t file = 0; file < writers.size(); ++file) {

@@ -43,7 +43,9 @@ class FileIndex {
   boost::unordered_flat_set<std::uint32_t, ByName, ByName> known_;
 };
 
-// Adds an edge from each file's only writer to its readers, merges repeated edges, and refuses a cycle.
+// Sorts the edges, merges repeated ones, and refuses a cycle.
+void settle_edges(Graph& graph);
+// The same, after adding an edge from each file's only writer to its readers.
 void connect(Graph& graph);
 
 // Refuses a number of edges that would not fit in a job.

@@ -1,7 +1,6 @@
 #include "workflow/yaml_steps.h"
 
 #include <algorithm>
-#include <charconv>
 #include <map>
 
 #include "os/text.h"
@@ -9,6 +8,7 @@
 #include "workflow/placeholders.h"
 #include "workflow/shell_script.h"
 #include "workflow/spelling.h"
+#include "workflow/yaml_fields.h"
 
 namespace taskbag::workflow {
 
@@ -18,16 +18,13 @@ using Kind = YamlNode::Kind;
 
 bool contains(const std::vector<std::uint32_t>& list, std::uint32_t item) { return std::ranges::count(list, item) > 0; }
 
-class StepReader {
+class StepReader : YamlFields {
  public:
-  StepReader(std::string file, Graph& graph) : file_(std::move(file)), graph_(graph) {}
+  StepReader(std::string file, Graph& graph) : YamlFields(std::move(file)), graph_(graph) {}
 
   std::vector<StepOutline> read(const YamlNode& root) {
     static const std::vector<std::string> keys{"params", "steps"};
-    const auto is_extension = [](const YamlNode& key) { return key.text.starts_with("x-"); };  // A place for anchors.
-    for (const auto& [key, value] : root.entries) {
-      if (!is_extension(*key)) check_key(*key, keys, "a workflow");
-    }
+    check_top_keys(root, keys, "a workflow");
     const YamlNode* steps = root.find("steps");
     if (steps == nullptr) {
       refuse(place(root), R"(there is no "steps:", so this is not a workflow. To run a program, put -- before it.)");
@@ -51,52 +48,6 @@ class StepReader {
   }
 
  private:
-  Place place(const YamlNode& node) const { return {file_, node.line}; }
-
-  const std::vector<YamlNode::Entry>& entries(const YamlNode& node, std::string_view what) const {
-    if (node.kind != Kind::map && node.kind != Kind::empty) {
-      refuse(place(node), R"("{}" must be a map. Write its entries below it, indented, as "name: value".)", what);
-    }
-    return node.entries;
-  }
-
-  // One value counts as a list of one.
-  static std::vector<const YamlNode*> items(const YamlNode& node) {
-    return node.kind == Kind::list || node.kind == Kind::empty ? node.items : std::vector{&node};
-  }
-
-  std::string text(const YamlNode& node) const {
-    if (node.kind == Kind::map && node.entries.size() == 1 && node.entries.front().value->kind == Kind::empty) {
-      return "{" + node.entries.front().key->text + "}";  // To YAML, a placeholder on its own is a map.
-    }
-    if (node.kind != Kind::scalar) {
-      refuse(place(node), R"(a single value belongs here. Write one, in quotes if it is empty or holds ": ".)");
-    }
-    if (node.text.find('\0') != std::string::npos) refuse(place(node), "no command can carry a NUL byte. Remove it.");
-    return node.text;
-  }
-
-  std::uint64_t number(const YamlNode& node, std::uint64_t least, std::uint64_t most) const {
-    const std::string digits = text(node);
-    std::uint64_t value = 0;
-    const auto [end, error] = std::from_chars(digits.data(), digits.data() + digits.size(), value);
-    if (error != std::errc() || *end != '\0' || value < least || value > most) {
-      refuse(place(node), R"("{}" does not fit here. Write a whole number from {} to {}.)", digits, least, most);
-    }
-    return value;
-  }
-
-  template <class Parser>
-  auto parse(const YamlNode& node, Parser parser) const {
-    const std::string value = text(node);
-    return at(place(node), [&] { return parser(value); });
-  }
-
-  void check_key(const YamlNode& key, const std::vector<std::string>& known, std::string_view owner) const {
-    if (std::ranges::count(known, key.text) > 0) return;
-    refuse(place(key), R"({} has no key "{}". {})", owner, key.text, suggest(key.text, known));
-  }
-
   void check_name(const YamlNode& name, std::string_view what) const {
     if (looks_like_name(name.text) && name.text.size() <= limits::name_bytes) return;
     refuse(place(name), R"("{}" cannot name {}. Use letters, digits, "_", "-" and ".".)", name.text, what);
@@ -230,7 +181,6 @@ class StepReader {
     return path;
   }
 
-  std::string file_;
   Graph& graph_;
   Columns in_paths_{.owner = "the workflow", .noun = "parameter"};
   Columns in_commands_;

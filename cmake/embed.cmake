@@ -1,0 +1,10 @@
+# Lets the target's sources write #include "embedded/NAME.inc" for a text file's content as a string literal.
+function(taskbag_embed target file)
+  set(source ${PROJECT_SOURCE_DIR}/${file})
+  set(folder ${PROJECT_BINARY_DIR}/texts/${target})
+  cmake_path(GET source FILENAME name)
+  file(READ ${source} text)
+  file(CONFIGURE OUTPUT ${folder}/embedded/${name}.inc CONTENT "R\"embedded(@text@)embedded\"\n" @ONLY)
+  set_property(DIRECTORY APPEND PROPERTY CMAKE_CONFIGURE_DEPENDS ${source})
+  target_include_directories(${target} PRIVATE ${folder})
+endfunction()

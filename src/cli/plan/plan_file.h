@@ -1,0 +1,15 @@
+#pragma once
+
+#include <cstddef>
+#include <string>
+
+#include "cli/plan/question.h"
+
+namespace taskbag::cli {
+
+inline constexpr int plan_file_version = 1;
+
+// The JSON document that docs/planning.md describes. `pick` is an index into the answer's plans.
+std::string plan_file(const Question& question, const planner::Answer& answer, std::size_t pick);
+
+}  // namespace taskbag::cli
