@@ -99,8 +99,9 @@ std::vector<Row> workflow_rows(const planner::Problem& problem, const Schedule& 
 
 std::string question_text(const Question& question) {
   const std::string limits = limits_text(question.request.limits);
-  return fmt::format("{} of {}{}", os::counted(question.problem.workflows().size(), "workflow"),
-                     os::counted(question.problem.size(), "task"), limits.empty() ? "" : ", with " + limits);
+  return fmt::format("{} in {}{}", os::counted(question.problem.size(), "task"),
+                     os::counted(question.problem.workflows().size(), "workflow"),
+                     limits.empty() ? "" : ", with " + limits);
 }
 
 std::vector<std::string> no_fit_lines(const planner::Limits& limits, const planner::Answer& answer) {

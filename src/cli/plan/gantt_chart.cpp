@@ -17,6 +17,7 @@ using planner::Schedule;
 constexpr double width = 1160;
 constexpr double left = 130;
 constexpr double top = 24;
+constexpr double label_height = 11;
 
 class GanttChart {
  public:
@@ -29,10 +30,12 @@ class GanttChart {
     }
     time_ = {.high = static_cast<double>(end), .from = left, .to = width - 24};
     const double lane = std::clamp(640 / cores, 3.0, 20.0);
+    // Past a hundred machines, rows get too thin to label each, to keep the chart short.
+    const double squeeze = std::clamp(100 / static_cast<double>(plan.machines.size()), 0.3, 1.0);
     for (const Schedule::Machine& machine : plan.machines) {
-      const double height = std::clamp(lane * type_of(machine).cores, 11.0, 320.0);  // At least room for its label.
-      rows_.push_back({bottom_, height});
-      bottom_ += height + std::min(lane / 2, 5.0);
+      const double height = std::clamp(lane * type_of(machine).cores, label_height, 320.0);
+      rows_.push_back({bottom_, height * squeeze});
+      bottom_ += (height + std::min(lane / 2, 5.0)) * squeeze;
     }
   }
 
@@ -84,8 +87,11 @@ class GanttChart {
     const Schedule::Machine& machine = plan_.machines[index];
     const planner::MachineType& type = type_of(machine);
     const Band& row = rows_[index];
-    emit(svg_, R"(<text class="end" x="{}" y="{:.1f}" dy="4">{} #{}</text>)", left - 8, row.y + (row.height / 2),
-         escaped(printable(type.name, 12)), index);
+    if (const double middle = row.y + (row.height / 2); middle >= last_label_ + label_height) {
+      last_label_ = middle;
+      emit(svg_, R"(<text class="end" x="{}" y="{:.1f}" dy="4">{} #{}</text>)", left - 8, middle,
+           escaped(printable(type.name, 12)), index);
+    }
     draw_box(box(machine.rented, machine.released, row), R"( class="rented")",
              fmt::format("{} #{}, {}: rented from {} to {} for {}", type.name, index, os::counted(type.cores, "core"),
                          time_text(machine.rented), time_text(machine.released), money_text(machine.money)));
@@ -109,7 +115,7 @@ class GanttChart {
     draw_box(shape, "",
              fmt::format("{} of {}: {} to {}", id, problem_.workflows()[problem_.workflow_of(index)].name,
                          time_text(task.start), time_text(task.end)));
-    if (shape.band.height < 11 || shape.width < letter_width * static_cast<double>(id.size() + 1)) return;
+    if (shape.band.height < label_height || shape.width < letter_width * static_cast<double>(id.size() + 1)) return;
     emit(svg_, R"(<text class="task" x="{:.1f}" y="{:.1f}">{}</text>)", shape.x + 4,
          shape.band.y + (shape.band.height / 2) + 3.5, escaped(id));
   }
@@ -134,6 +140,7 @@ class GanttChart {
   Axis time_;
   std::vector<Band> rows_;
   double bottom_ = top;
+  double last_label_ = 0;
   std::string svg_;
 };
 
