@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <iterator>
 #include <ranges>
+#include <tuple>
 #include <utility>
 
 #include "planner/paper/ladder.h"
@@ -141,7 +142,9 @@ class Beam {
       list_placements(kept_[parent].plan, step);
       for (const PartialPlan::Placement& placement : placements_) candidates_.push_back({parent, placement});
     }
-    std::ranges::stable_sort(candidates_, {}, [](const Candidate& one) { return one.placement.utilisation; });
+    std::ranges::sort(candidates_, {}, [](const Candidate& one) {
+      return std::tuple(one.placement.utilisation, one.parent, one.placement.machine);
+    });
     scores_.clear();
     for (const Candidate& candidate : candidates_) scores_.push_back(score_of(candidate, step.task));
     work_ += scores_.size() * (16 + (scores_.size() / 8));

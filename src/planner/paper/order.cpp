@@ -109,9 +109,12 @@ std::vector<TaskIndex> merge(const Problem& problem, const std::vector<Standing>
 std::vector<TaskIndex> order_tasks(const Problem& problem, Rank rank) {
   const std::vector<Standing> standings = weigh(problem);
   std::vector<TaskIndex> order = reverse_post_order(problem);
-  std::ranges::stable_sort(order, {}, [&](TaskIndex task) {
+  std::vector<std::size_t> places(order.size());
+  for (std::size_t place = 0; place < order.size(); ++place) places[order[place]] = place;
+  std::ranges::sort(order, {}, [&](TaskIndex task) {
     const Standing& own = standings[task];
-    return std::tuple(rank == Rank::by_level ? 0 : problem.workflow_of(task), own.level, -(own.up + own.down));
+    return std::tuple(rank == Rank::by_level ? 0 : problem.workflow_of(task), own.level, -(own.up + own.down),
+                      places[task]);
   });
   return rank == Rank::dag_merge ? merge(problem, standings, order) : order;
 }

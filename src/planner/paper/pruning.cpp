@@ -57,19 +57,22 @@ std::vector<std::size_t> rank_by_bend(const std::vector<Point>& points) {
     bends[ranking[place]] = slope(point, points[ranking[place + 1]]) - slope(points[ranking[place - 1]], point);
   }
   const double mean = std::accumulate(bends.begin(), bends.end(), 0.0) / static_cast<double>(points.size() - 2);
-  const std::size_t cheapest = ranking.front();
-  const std::size_t dearest = ranking.back();
-  const auto others = std::ranges::stable_partition(
-      ranking, [&](std::size_t at) { return at != cheapest && at != dearest && bends[at] > mean; });
+  std::vector<std::size_t> knees;
+  std::vector<std::size_t> others;
+  for (const std::size_t at : ranking) {
+    const bool is_knee = at != ranking.front() && at != ranking.back() && bends[at] > mean;
+    (is_knee ? knees : others).push_back(at);
+  }
   for (const std::size_t at : others) {
     double nearest = 3;  // Across the whole cube.
-    for (const std::size_t knee : std::span(ranking.begin(), others.begin())) {
+    for (const std::size_t knee : knees) {
       nearest = std::min(nearest, squared_distance(points[at], points[knee]));
     }
     bends[at] *= std::sqrt(nearest);
   }
   std::ranges::sort(others, {}, [&](std::size_t at) { return std::pair(-bends[at], at); });
-  return ranking;
+  knees.insert(knees.end(), others.begin(), others.end());
+  return knees;
 }
 
 }  // namespace
