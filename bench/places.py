@@ -7,6 +7,7 @@ from contextlib import contextmanager
 from pathlib import Path
 
 BUILD = Path(os.environ.get("TASKBAG_BUILD", "build")).resolve()
+SHARED = Path(__file__).resolve().parents[2] / "shared"
 TASKBAG = BUILD / "taskbag"
 PEER_LOAD = BUILD / "bench/peer_load"
 DEBIAN_REDIS = BUILD / "peers/debian/usr/bin/redis-server"

@@ -15,7 +15,7 @@ lint_packages=("${format_packages[@]}" clang-tidy-19 clang-tools-19 mypy flake8 
 peer_packages=(redis-server redis-tools gearman-job-server parallel)
 # What the benchmarks and the unpacked peers run on.
 bench_packages=(
-  python3 make perl procps
+  python3 make perl procps time
   libatomic1 libjemalloc2 liblzf1 libssl3 libsystemd0
   libboost-program-options1.74.0 libevent-2.1-7 libevent-pthreads-2.1-7 libhiredis0.14 libmariadb3 libmemcached11 libpq5
 )
