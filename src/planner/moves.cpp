@@ -131,7 +131,7 @@ bool Moves::postpone(std::uint32_t index) {
   const bool is_undone = machine.opens > 0 && random_.chance(0.5);
   if (!is_undone && machine.quanta < 2) return false;
   const Millis quantum = problem_.types()[machine.type].quantum;
-  timetable_.open_at(index, is_undone ? 0 : machine.released - ((machine.quanta - 1) * quantum));
+  timetable_.open_at(index, is_undone ? 0 : std::max<Millis>(machine.released - ((machine.quanta - 1) * quantum), 0));
   return true;
 }
 
