@@ -13,6 +13,8 @@ foreach(layer ${layers})
     target_compile_options(${layer}_test PRIVATE -O0)
     target_link_libraries(${layer}_test PRIVATE taskbag_${layer} GTest::gmock_main rapidcheck)
     add_test(NAME ${layer} COMMAND ${layer}_test --gtest_brief=1)
+    # The same cases each time. Run the program by itself to try new ones.
+    set_property(TEST ${layer} PROPERTY ENVIRONMENT RC_PARAMS=seed=1)
     add_dependencies(unit_tests ${layer}_test)
   endif()
 endforeach()

@@ -1,6 +1,7 @@
 #include "planner/finishing.h"
 
 #include <algorithm>
+#include <cmath>
 #include <numeric>
 
 #include "planner/timetable.h"
@@ -22,43 +23,68 @@ bool keep_if_free(Timetable& timetable, auto is_gain) {
   return is_free;
 }
 
-bool rent_sooner(Timetable& timetable, std::uint32_t machine) {
-  const Millis opens = timetable.machine(machine).opens;
+// With every rental pinned to the time that is paid for, no task that moves forward can raise the rent.
+void pin_rentals(Timetable& timetable) {
+  for (std::uint32_t index = 0; index < timetable.machine_count(); ++index) {
+    const Timetable::Machine& machine = timetable.machine(index);
+    const Millis paid = machine.quanta * timetable.problem().types()[machine.type].quantum;
+    timetable.open_at(index, std::max<Millis>(machine.released - paid, 0));
+  }
+  timetable.update();
+  timetable.keep();
+}
+
+void rent_sooner(Timetable& timetable, std::uint32_t index) {
+  Millis free = timetable.machine(index).opens;
   const auto is_free = [&](Millis time) {
-    timetable.open_at(machine, time);
+    timetable.open_at(index, time);
     return keep_if_free(timetable, [] { return true; });
   };
-  if (opens == 0) return false;
-  if (is_free(0)) return true;
-  if (!is_free(opens - 1)) return false;
-  for (Millis dear = 0, free = opens - 1; free - dear > 1;) {
+  if (free == 0 || is_free(0) || !is_free(--free)) return;
+  for (Millis dear = 0; free - dear > 1;) {
     const Millis middle = std::midpoint(dear, free);
     (is_free(middle) ? free : dear) = middle;
   }
-  return true;
 }
 
-// Turns must be in the order of starts.
-bool fill_gap(Timetable& timetable, TaskIndex index) {
+// The first time from `start` on at which the core is idle for long enough, the task itself aside.
+Millis first_gap(const Timetable& timetable, const Timetable::Queue& core, TaskIndex task, Millis start) {
+  const Millis runtime = timetable.task(task).end - timetable.task(task).start;
+  const auto end_of = [&](TaskIndex other) { return timetable.task(other).end; };
+  for (auto other = std::ranges::upper_bound(core, start, {}, end_of); other != core.end() && *other != task; ++other) {
+    if (timetable.task(*other).start >= start + runtime) break;
+    start = end_of(*other);
+  }
+  return start;
+}
+
+void fill_gap(Timetable& timetable, TaskIndex index) {
   const Timetable::Task task = timetable.task(index);
-  double parents_turn = -1;
+  const auto cores = std::span(timetable.cores(task.seat.machine)).subspan(task.seat.core, task.width);
+  Millis start = task.ready;
+  for (Millis tried = -1; start < task.start && std::exchange(tried, start) != start;) {
+    for (const Timetable::Queue& core : cores) start = first_gap(timetable, core, index, start);
+  }
+  if (start >= task.start) return;
+  // Its turn comes just after those of all that it then waits for.
+  double turn = -1;
   for (const Problem::Link& parent : timetable.problem().parents(index)) {
-    parents_turn = std::max(parents_turn, timetable.task(parent.task).seat.turn);
+    turn = std::max(turn, timetable.task(parent.task).seat.turn);
   }
-  const Timetable::Queue& core = timetable.cores(task.seat.machine)[task.seat.core];
-  const Millis runtime = task.end - task.start;
-  const auto start_of = [&](TaskIndex other) { return timetable.task(other).start; };
-  for (auto at = std::ranges::lower_bound(core, task.ready + runtime, {}, start_of) - core.begin();
-       at < std::ssize(core) && start_of(core[at]) < task.start; ++at) {
-    const Timetable::Task* before = at == 0 ? nullptr : &timetable.task(core[at - 1]);
-    if (before != nullptr && before->end + runtime > start_of(core[at])) continue;
-    const double low = std::max(parents_turn, before != nullptr ? before->seat.turn : -1);
-    const double high = timetable.task(core[at]).seat.turn;
-    if (high - low < 1e-6) continue;
-    timetable.move(index, {task.seat.machine, task.seat.core, std::midpoint(low, high)});
-    if (keep_if_free(timetable, [&] { return start_of(index) < task.start; })) return true;
+  for (const Timetable::Queue& core : cores) {
+    const auto next =
+        std::ranges::upper_bound(core, start, {}, [&](TaskIndex other) { return timetable.task(other).end; });
+    if (next != core.begin()) turn = std::max(turn, timetable.task(*(next - 1)).seat.turn);
   }
-  return false;
+  timetable.move(index, {task.seat.machine, task.seat.core, turn + 0x1p-20});
+  keep_if_free(timetable, [&] { return timetable.task(index).start < task.start; });
+}
+
+double sum_of_starts(const Timetable& timetable) {
+  double sum = 0;
+  for (TaskIndex task = 0; task < timetable.problem().size(); ++task)
+    sum += static_cast<double>(timetable.task(task).start);
+  return sum;
 }
 
 }  // namespace
@@ -66,13 +92,23 @@ bool fill_gap(Timetable& timetable, TaskIndex index) {
 Plan hasten(const Problem& problem, const Layout& layout) {
   Timetable timetable(problem, layout);
   const std::uint64_t enough = timetable.work() + most_work;
-  for (bool has_changed = true; std::exchange(has_changed, false) && timetable.work() < enough;) {
-    for (std::uint32_t machine = 0; machine < timetable.machine_count(); ++machine) {
-      has_changed |= rent_sooner(timetable, machine);
-    }
+  const auto fill_gaps = [&] {
     for (const TaskIndex task : timetable.renumber()) {
-      if (timetable.work() < enough) has_changed |= fill_gap(timetable, task);
+      if (timetable.work() < enough) fill_gap(timetable, task);
     }
+  };
+  for (double before = INFINITY; sum_of_starts(timetable) < before && timetable.work() < enough;) {
+    before = sum_of_starts(timetable);
+    pin_rentals(timetable);
+    fill_gaps();
+    std::vector<bool> is_done(timetable.machine_count());
+    for (const TaskIndex task : timetable.renumber()) {
+      const std::uint32_t machine = timetable.task(task).seat.machine;
+      if (!is_done[machine]) rent_sooner(timetable, machine);
+      is_done[machine] = true;
+    }
+    // Again, for the gaps before the rentals that are no longer pinned.
+    fill_gaps();
   }
   return timetable.plan();
 }

@@ -117,7 +117,9 @@ class Search {
 
   // All workflows have the one deadline, or the same slowdown as the longest, or something in between.
   std::vector<double> share_out(double makespan, Random& random) const {
-    makespan = std::min(makespan, static_cast<double>(limits_.deadline));
+    // Not always, since the fastest plan within the budget may be wanted too.
+    if (random.chance(0.7))
+      makespan = std::min(makespan, std::max<double>(limits_.deadline, problem_.least_makespan()));
     const double fairness = std::clamp(random.between(request_.weighs_fairness ? -0.3 : -3, 2), 0.0, 1.0);
     std::vector<double> deadlines;
     for (std::size_t workflow = 0; workflow < problem_.workflows().size(); ++workflow) {
@@ -165,10 +167,15 @@ class Search {
       const std::vector<Score> all = front_.scores();
       const Score& quick = all[fastest_in_budget(all)];
       const double rate = std::max(quick.money, 1e-9) / static_cast<double>(std::max<Millis>(quick.makespan, 1));
+      const Limits in_time{.deadline = std::max(limits_.deadline, all[fastest_of(all)].makespan)};
+      const Limits in_budget{.budget = std::max(limits_.budget, all[cheapest_of(all)].money)};
       // Twice each, since searches go side by side.
       for (int copy = 0; copy < 2; ++copy) {
-        leads.push_back({cheapest_in_time(all), {.limits = {.deadline = limits_.deadline}}});
-        leads.push_back({fastest_in_budget(all), {.per_milli = 10 * rate, .limits = {.budget = limits_.budget}}});
+        leads.push_back({cheapest_in_time(all),
+                         {.per_milli = in_time.deadline > limits_.deadline ? 100 * rate : 0, .limits = in_time}});
+        leads.push_back(
+            {fastest_in_budget(all),
+             {.per_milli = in_budget.budget > limits_.budget ? rate / 1000 : 10 * rate, .limits = in_budget}});
       }
       return leads;
     }

@@ -153,7 +153,8 @@ void Timetable::undo() {
 Timetable::Queue Timetable::renumber() {
   Queue order(tasks_.size());
   std::iota(order.begin(), order.end(), 0);
-  std::ranges::sort(order, {}, [&](TaskIndex a) { return std::tuple(tasks_[a].start, tasks_[a].seat.turn, a); });
+  std::ranges::sort(order, {},
+                    [&](TaskIndex a) { return std::tuple(tasks_[a].start, tasks_[a].end, tasks_[a].seat.turn, a); });
   for (std::size_t turn = 0; turn < order.size(); ++turn) tasks_[order[turn]].seat.turn = static_cast<double>(turn);
   work_ += 16 * order.size();
   return order;

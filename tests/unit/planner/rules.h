@@ -16,10 +16,6 @@ inline bool is_close(double a, double b) { return std::abs(a - b) <= 1e-9 * std:
 
 inline Millis ceiling(double amount, double rate) { return static_cast<Millis>(std::ceil(amount / rate)); }
 
-inline bool share_a_core(const Schedule::Task& a, const Schedule::Task& b) {
-  return &a != &b && a.machine == b.machine && a.core < b.core + b.cores && b.core < a.core + a.cores;
-}
-
 // A schedule under examination. Its tasks may be moved, and everything else follows from them.
 struct Audit {
   const MachineType& type_of(TaskIndex task) const {
@@ -54,7 +50,8 @@ struct Audit {
   bool collides(TaskIndex task) const {
     const Schedule::Task& own = plan.tasks[task];
     return std::ranges::any_of(plan.tasks, [&](const Schedule::Task& other) {
-      return share_a_core(own, other) && other.start < own.end && own.start < other.end;
+      return &other != &own && other.machine == own.machine && other.start < own.end && own.start < other.end &&
+             other.core < own.core + own.cores && own.core < other.core + other.cores;
     });
   }
 
@@ -130,21 +127,23 @@ struct Audit {
     return is_close(plan.score.unfairness, unfairness()) ? "" : "the unfairness is wrong";
   }
 
-  // Whether the task starts as soon as its machine is up and has downloaded its data, for one that is rented late.
-  bool awaits_rental(TaskIndex index) const {
-    const Millis up = plan.machines[plan.tasks[index].machine].rented + type_of(index).boot;
-    return plan.tasks[index].start <= up + transfer(index, problem.parents(index));
-  }
-
-  // Names a task that waits for neither its data, nor a core, nor its machine. Else empty.
-  std::string held_task() const {
+  // Names a task that could start earlier on its cores at no cost, with all others left in place. Else empty.
+  std::string held_task() {
     for (TaskIndex index = 0; index < problem.size(); ++index) {
-      const Schedule::Task& task = plan.tasks[index];
-      const bool awaits_core = std::ranges::any_of(plan.tasks, [&](const Schedule::Task& other) {
-        return share_a_core(task, other) && other.end == task.start;
-      });
-      if (task.start > ready(index) && !awaits_core && !awaits_rental(index)) {
-        return "task " + std::to_string(index) + " waits for nothing";
+      Schedule::Task& task = plan.tasks[index];
+      const Schedule::Task was = task;
+      const Millis up = plan.machines[task.machine].rented + type_of(index).boot;
+      std::vector<Millis> starts{ready(index), was.start - 1, up + billed_transfer(index, problem.parents(index))};
+      for (const Schedule::Task& other : plan.tasks) {
+        if (other.machine == task.machine) starts.push_back(other.end);
+      }
+      for (const Millis start : starts) {
+        if (start >= was.start || start < ready(index)) continue;
+        task.start = start;
+        task.end = start + runtime(index);
+        const bool is_free = !collides(index) && money() <= plan.score.money + 1e-9;
+        task = was;
+        if (is_free) return "task " + std::to_string(index) + " could start at " + std::to_string(start);
       }
     }
     return "";

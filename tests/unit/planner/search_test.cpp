@@ -18,7 +18,7 @@ Request any_request() {
 
 std::string first_fault(const Problem& problem, const Answer& answer) {
   for (const Schedule& plan : answer.plans) {
-    const Audit audit{problem, plan};
+    Audit audit{problem, plan};
     if (std::string fault = audit.fault(); !fault.empty()) return fault + audit.listing();
     if (std::string held = audit.held_task(); !held.empty()) return held + audit.listing();
   }
@@ -209,7 +209,7 @@ TEST(Search, PlansAPathTenThousandDeep) {
   EXPECT_EQ(answer.plans[0].score.makespan, 100 * depth);
   EXPECT_EQ(answer.plans[1].score.money, 4000);
   for (const Schedule& plan : answer.plans) {
-    const Audit audit{problem, plan};
+    Audit audit{problem, plan};
     EXPECT_EQ(audit.money(), plan.score.money);
     for (TaskIndex task = 0; task < depth; ++task) ASSERT_GE(plan.tasks[task].start, audit.ready(task));
   }
