@@ -46,6 +46,7 @@ void Job::add_tasks(pb::Record::AddTasks record, Time now) {
 // Derives everything that is not stored for the tasks from `first` on.
 void Job::admit(TaskIndex first) {
   const TaskIndex end = tasks_.size();
+  outlook_.add(tasks_, first);
   std::vector<TaskIndex> bad_parents;
   for (TaskIndex task = first; task < end; ++task) {
     const auto parents = tasks_.parents(task);
@@ -61,6 +62,7 @@ void Job::admit(TaskIndex first) {
     }
     ++counts_.at(states_[task].state);
     if (is_final(states_[task].state)) finished_.add(Range::of(task));
+    if (!is_final(states_[task].state) && outlook_.has_estimates()) outlook_.count_open(task, cores(task));
     enter(task);
   }
   for (const TaskIndex parent : bad_parents) block_descendants(parent);
@@ -72,6 +74,7 @@ void Job::enter(TaskIndex task) {
   if (state.state != pb::WAITING || leases_.contains(task) || (!edges_.empty() && unmet_parents_[task] > 0)) return;
   if (state.retry_at == Time{}) {
     ready_[tasks_.policy(task)].add(Range::of(task));
+    outlook_.enter(tasks_.policy(task), task);
   } else {
     backing_off_.emplace(state.retry_at, task);
   }
@@ -81,15 +84,27 @@ void Job::lease(TaskIndex task, ClientId holder) {
   const auto lane = ready_.find(tasks_.policy(task));
   require(lane != ready_.end() && lane->second.contains(task), "a task was leased that is not ready");
   lane->second.remove(Range::of(task));
+  outlook_.trim(lane->first, lane->second);
   if (lane->second.empty()) ready_.erase(lane);
   ++states_.change(task).attempt;
   leases_.emplace(task, holder);
-  if (policy(task).exclusive()) ++exclusive_leases_;
+  count_lease(task, 1);
+}
+
+TaskIndex Job::most_urgent(std::uint32_t policy) const {
+  return outlook_.most_urgent(policy).value_or(static_cast<TaskIndex>(ready_.at(policy).front()));
+}
+
+void Job::count_lease(TaskIndex task, int sign) {
+  if (policy(task).exclusive()) exclusive_leases_ += sign;
+  const std::int64_t change = sign * cores(task);
+  leased_cores_ += change;
+  outlook_.count_leased(task, change);
 }
 
 void Job::release(TaskIndex task) {
   leases_.erase(task);
-  if (policy(task).exclusive()) --exclusive_leases_;
+  count_lease(task, -1);
 }
 
 void Job::record(const pb::Record::Outcome& outcome, Time now) {
@@ -129,6 +144,7 @@ void Job::stop(bool drain, pb::Cause cause, Time now) {
   if (ended()) return;
   if (!stopped_) stopped_ = cause;
   ready_.clear();
+  outlook_.clear_ready();
   backing_off_.clear();
   for (TaskIndex task = 0; task < tasks_.size(); ++task) {
     const bool leased = leases_.contains(task);
@@ -202,8 +218,9 @@ void Job::set_state(TaskIndex task, pb::State state) {
   const pb::State old = std::exchange(states_.change(task).state, state);
   --counts_.at(old);
   ++counts_.at(state);
-  if (is_final(state)) finished_.add(Range::of(task));
-  if (is_final(old) && !is_final(state)) finished_.remove(Range::of(task));
+  if (is_final(state) == is_final(old)) return;
+  is_final(state) ? finished_.add(Range::of(task)) : finished_.remove(Range::of(task));
+  if (outlook_.has_estimates()) outlook_.count_open(task, is_final(state) ? -cores(task) : cores(task));
 }
 
 void Job::set_result(TaskIndex task, pb::Result result) {
@@ -289,9 +306,9 @@ bool Job::restore(pb::Piece piece) {
   if (image.has_stopped()) stopped_ = image.stopped();
   for (int index = 0; index < image.leased_tasks_size(); ++index) {
     leases_.emplace(image.leased_tasks(index), ClientId{image.holders(index)});
-    if (policy(image.leased_tasks(index)).exclusive()) ++exclusive_leases_;
   }
   admit(0);
+  for (const auto& [task, holder] : leases_) count_lease(task, 1);
   return true;
 }
 

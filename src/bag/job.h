@@ -8,6 +8,7 @@
 #include <vector>
 
 #include "bag/id_set.h"
+#include "bag/outlook.h"
 #include "bag/resources.h"
 #include "bag/task_states.h"
 #include "bag/task_table.h"
@@ -38,7 +39,12 @@ class Job {
 
   // The tasks whose parents are ok and whose backoff is over, by policy.
   const std::map<std::uint32_t, IdSet>& ready() const { return ready_; }
+  // Of those, the one with the longest path ahead of it, or else the first.
+  TaskIndex most_urgent(std::uint32_t policy) const;
+  const Outlook& outlook() const { return outlook_; }
   const std::map<TaskIndex, ClientId>& leases() const { return leases_; }
+  std::int64_t leased_cores() const { return leased_cores_; }
+  std::int64_t cores(TaskIndex task) const { return needs(tasks_.policy(task))[Resources::cores]; }
   const IdSet& finished_tasks() const { return finished_; }
   std::uint32_t count(pb::State state) const { return counts_.at(state); }
   std::uint32_t failed_count() const { return count(pb::FAILED) + count(pb::TIMED_OUT) + count(pb::LOST); }
@@ -62,6 +68,7 @@ class Job {
   void set_spec(pb::JobSpec spec);
   void admit(TaskIndex first);
   void enter(TaskIndex task);
+  void count_lease(TaskIndex task, int sign);
   void release(TaskIndex task);
   void set_state(TaskIndex task, pb::State state);
   void set_result(TaskIndex task, pb::Result result);
@@ -91,7 +98,9 @@ class Job {
   std::set<std::pair<Time, TaskIndex>> backing_off_;
   IdSet finished_;
   std::array<std::uint32_t, pb::State_ARRAYSIZE> counts_{};
-  std::uint32_t exclusive_leases_ = 0;
+  int exclusive_leases_ = 0;
+  std::int64_t leased_cores_ = 0;
+  Outlook outlook_;
 };
 
 }  // namespace taskbag::bag

@@ -1,5 +1,6 @@
 #pragma once
 
+#include <compare>
 #include <cstdint>
 #include <map>
 #include <string>
@@ -27,6 +28,7 @@ class Resources {
   Resources& operator+=(const Resources& other);
   Resources& operator-=(const Resources& other);
 
+  auto operator<=>(const Resources&) const = default;
   bool covers(const Resources& needs) const;
   const auto& amounts() const { return amounts_; }
 

@@ -22,7 +22,10 @@ void expect(bool holds, std::string_view fault) {
 
 void check_columns(const pb::JobSpec& spec, const pb::Tasks& part) {
   const auto fits = [&](std::int64_t size) { return size == 0 || size == part.count(); };
-  expect(fits(part.policies_size()) && fits(part.parent_counts_size()), "a column has the wrong length");
+  expect(fits(part.policies_size()) && fits(part.parent_counts_size()) && fits(part.estimates_size()),
+         "a column has the wrong length");
+  expect(std::ranges::all_of(part.estimates(), [](float seconds) { return seconds >= 0 && seconds <= 1e12F; }),
+         "a task's estimate is not a time");
   expect(
       std::accumulate(part.parent_counts().begin(), part.parent_counts().end(), std::int64_t{0}) == part.parents_size(),
       "its edges do not add up");
@@ -101,6 +104,7 @@ void TaskTable::add(pb::Tasks tasks) {
   const auto& counts = part.tasks.parent_counts();
   std::exclusive_scan(counts.begin(), counts.end(), std::back_inserter(part.parent_offsets), 0U);
   size_ += count;
+  has_edges_ |= !part.tasks.parents().empty();
   bytes_ += part.tasks.ByteSizeLong();
   parts_.push_back(std::make_shared<const Part>(std::move(part)));
 }
@@ -113,6 +117,12 @@ const TaskTable::Part& TaskTable::part_of(TaskIndex task) const {
 std::uint32_t TaskTable::policy(TaskIndex task) const {
   const Part& part = part_of(task);
   return part.tasks.policies().empty() ? 0 : part.tasks.policies(static_cast<int>(task - part.first));
+}
+
+std::optional<float> TaskTable::estimate(TaskIndex task) const {
+  const Part& part = part_of(task);
+  if (part.tasks.estimates().empty()) return std::nullopt;
+  return part.tasks.estimates(static_cast<int>(task - part.first));
 }
 
 std::span<const TaskIndex> TaskTable::parents(TaskIndex task) const {

@@ -21,8 +21,10 @@ class TaskTable {
 
   TaskIndex size() const { return size_; }
   std::uint64_t bytes() const { return bytes_; }
+  bool has_edges() const { return has_edges_; }
 
   std::uint32_t policy(TaskIndex task) const;
+  std::optional<float> estimate(TaskIndex task) const;
   std::span<const TaskIndex> parents(TaskIndex task) const;
   std::vector<std::string_view> row(TaskIndex task) const;  // Of a sweep.
   pb::Step step(TaskIndex task) const;                      // Of a workflow.
@@ -45,6 +47,7 @@ class TaskTable {
   std::vector<std::shared_ptr<const Part>> parts_;
   TaskIndex size_ = 0;
   std::uint64_t bytes_ = 0;
+  bool has_edges_ = false;
 };
 
 }  // namespace taskbag::bag

@@ -8,8 +8,10 @@
 #include <thread>
 
 #include "cli/arguments.h"
+#include "cli/command.h"
 #include "cli/console.h"
 #include "cli/signal_exit.h"
+#include "dispatch/sharing.h"
 #include "taskbag/address.h"
 
 namespace taskbag::server {
@@ -20,6 +22,10 @@ namespace taskbag::cli {
 
 std::filesystem::path bag_directory(const Arguments& arguments);
 bool bag_exists(const Arguments& arguments);
+
+// For the commands that may serve a bag, and dispatch several jobs.
+Option sharing_option();
+dispatch::Sharing chosen_sharing(const Arguments& arguments);
 
 // Serves the bag on a thread of this process whenever nobody else does. It must outlive the users of its address.
 class Host {
@@ -37,6 +43,7 @@ class Host {
   void close();
 
   const std::filesystem::path directory_;
+  const dispatch::Sharing sharing_;
   Console& console_;
   std::atomic<bool> abstains_ = false;
   std::atomic<bool> is_serving_ = false;

@@ -60,6 +60,7 @@ Json jobs_json(std::span<const pb::JobSummary> jobs) {
     entry.set("name", job.name()).set("id", job.id()).set("total", job.total());
     for (const pb::State state : states) entry.set(state_name(state), job.counts(state));
     entry.set("kept", job.kept()).set("submitted", Json::time(job.submitted())).set("ended", Json::time(job.ended()));
+    entry.set("share", job.share()).set("projected_end", Json::time(job.projected_end()));
     list.add(entry.set("notes", Json::array_of(job.notes())));
   }
   return Json::object().set("jobs", list);

@@ -101,6 +101,10 @@ std::vector<pb::Tasks> parts_with(const bag::Job& job, Kept kept) {
       for (const TaskIndex parent : job.tasks().parents(task))
         bytes += workflow::append(*part.mutable_parents(), parent);
     }
+    if (const auto estimate = job.tasks().estimate(task)) {
+      part.add_estimates(*estimate);
+      bytes += sizeof(float);
+    }
     if (auto result = kept.extract(task)) {
       result.mapped().set_task(task);
       bytes += result.mapped().ByteSizeLong();

@@ -1,8 +1,6 @@
 #include "dispatch/job_dispatch.h"
 
 #include <algorithm>
-#include <queue>
-#include <tuple>
 
 #include "dispatch/placement.h"
 
@@ -12,93 +10,82 @@ namespace {
 
 using bag::Resources;
 
-// A worker is sent about this much work ahead, which hides the journal's flush behind short tasks.
-constexpr Duration prefetch_horizon = std::chrono::milliseconds(50);
-constexpr std::int64_t deepest_prefetch = 64;
-
 std::int64_t free_cores(const bag::Holder& worker) {
   return worker.resources[Resources::cores] - worker.used[Resources::cores];
 }
 
-// The job's next task under each policy that may run now, in input order.
+// The job's next task under each policy that may run now, the most urgent first.
 std::vector<std::pair<TaskIndex, std::uint32_t>> candidates(const bag::Job& job) {
   std::vector<std::pair<TaskIndex, std::uint32_t>> tasks;
-  if (job.spec().max_running() != 0 && job.leases().size() >= job.spec().max_running()) return tasks;
-  for (const auto& [policy, ready] : job.ready()) {
-    if (job.exclusive_leased() && job.spec().policies(static_cast<int>(policy)).exclusive()) continue;
-    tasks.emplace_back(static_cast<TaskIndex>(ready.front()), policy);
-  }
-  std::ranges::sort(tasks);
+  for (const std::uint32_t policy : open_policies(job)) tasks.emplace_back(job.most_urgent(policy), policy);
+  std::ranges::sort(tasks, {}, [&](const auto& task) { return std::pair(-job.outlook().path_from(task.first), task.first); });
   return tasks;
-}
-
-// Offers a turn to the most deserving job, again and again, until each has declined one.
-template <class Turn>
-void take_turns(const bag::Bag& bag, Turn turn) {
-  using Rank = std::tuple<std::int64_t, double, JobId>;
-  const auto rank = [](const bag::Job& job) {
-    const double weight = job.spec().weight() > 0 ? job.spec().weight() : 1;
-    return Rank(-std::int64_t{job.spec().priority()}, static_cast<double>(job.leases().size()) / weight, job.id());
-  };
-  std::vector<Rank> ranks;
-  for (const JobId id : bag.runnable_jobs()) ranks.push_back(rank(*bag.job(id)));
-  std::priority_queue line(std::greater<>(), std::move(ranks));
-  while (!line.empty()) {
-    const bag::Job& job = *bag.job(std::get<JobId>(line.top()));
-    line.pop();
-    if (turn(job)) line.push(rank(job));
-  }
 }
 
 }  // namespace
 
+void JobDispatch::offer(ClientId worker) { pool_changed_ |= workers_.insert(worker).second; }
+
 void JobDispatch::withdraw(ClientId worker) {
-  workers_.erase(worker);
+  pool_changed_ |= workers_.erase(worker) > 0;
   claims_.erase(worker);
 }
 
-void JobDispatch::observe(JobId job, ClientId worker, const pb::Result& result) {
-  probation_.observe(job, worker, result);
-  const Duration runtime(
-      std::clamp<std::int64_t>(result.ended() - result.started(), 1, prefetch_horizon.count() * 100));
-  Duration& average = runtimes_.try_emplace(job, runtime).first->second;
-  average += (runtime - average) / 4;
+void JobDispatch::observe(const bag::Job& job, ClientId worker, const pb::Result& result) {
+  probation_.observe(job.id(), worker, result);
+  ranking_.observe(job, result);
 }
 
 std::optional<pb::Record::Reopen> JobDispatch::review(const bag::Bag& bag, const bag::Job& job) {
+  reviewed_.insert(job.id());
   return probation_.review(bag, job, workers_);
 }
 
-void JobDispatch::forget(JobId job) {
-  runtimes_.erase(job);
-  probation_.forget(job);
-}
-
-void JobDispatch::assign(const bag::Bag& bag, const Grant& grant) {
+void JobDispatch::follow(const bag::Bag& bag, std::set<JobId> changed) {
+  changed.merge(std::exchange(reviewed_, {}));
+  if (std::exchange(is_new_, false)) {
+    for (const auto& [id, job] : bag.jobs()) changed.insert(id);
+  }
+  for (const JobId id : changed) {
+    if (bag.job(id) == nullptr || bag.job(id)->ended()) probation_.forget(id);
+    ranking_.update(bag, id, probation_.bars_any(id));
+  }
+  if (std::exchange(pool_changed_, false)) {
+    std::int64_t cores = 0;
+    for (const ClientId id : workers_) {
+      if (!bag.holder(id)->profile.is_private()) cores += bag.holder(id)->resources[Resources::cores];
+    }
+    ranking_.set_pool(bag, cores);
+  }
   std::erase_if(claims_, [&](const auto& entry) {
     const bag::Job* job = bag.job(entry.second.job);
     return job == nullptr || !admits(*job, {entry.first, bag.holder(entry.first)}) ||
-           std::ranges::none_of(candidates(*job), [&](const auto& task) { return task.second == entry.second.policy; });
+           std::ranges::count(open_policies(*job), entry.second.policy) == 0;
   });
+}
+
+void JobDispatch::assign(const bag::Bag& bag, const std::set<JobId>& changed, const Grant& grant) {
+  follow(bag, changed);
   if (bag.runnable_jobs().empty()) return;
 
   std::vector<Opening> openings;
   for (const ClientId id : workers_) {
     if (free_cores(*bag.holder(id)) > 0) openings.push_back({id, bag.holder(id)});
   }
+  const auto has_room = [&] { return !openings.empty(); };
   Line line;
-  if (!openings.empty()) take_turns(bag, [&](const bag::Job& job) { return fill(bag, job, openings, line, grant); });
+  ranking_.take_turns(bag, has_room, [&](const bag::Job& job) { return fill(bag, job, openings, line, grant); });
 
   // Prefetching would keep a worker's slots from ever being free, so it stops while a slow job wants one.
-  const std::vector<const bag::Job*> slow = slow_jobs(bag);
-  if (slow.size() == bag.runnable_jobs().size()) return;
+  if (!ranking_.has_quick_jobs()) return;
+  const std::vector<const bag::Job*> slow = ranking_.slow_jobs(bag);
   openings.clear();
   for (const ClientId id : workers_) {
     const Opening opening{id, bag.holder(id)};
     const auto wants_it = [&](const bag::Job* job) { return wants(*job, opening); };
     if (!claims_.contains(id) && std::ranges::none_of(slow, wants_it)) openings.push_back(opening);
   }
-  if (!openings.empty()) take_turns(bag, [&](const bag::Job& job) { return prefetch(job, openings, grant); });
+  ranking_.take_turns(bag, has_room, [&](const bag::Job& job) { return prefetch(job, openings, grant); });
 }
 
 bool JobDispatch::admits(const bag::Job& job, const Opening& opening) const {
@@ -118,8 +105,8 @@ bool JobDispatch::fits_now(const bag::Bag& bag, const bag::Job& job, const Resou
   const auto claim = claims_.find(opening.id);
   if (claim == claims_.end()) return free.covers(needs);
   const bag::Job& claimant = *bag.job(claim->second.job);
-  const Resources& claimed = claimant.needs(claim->second.policy);
-  if (&claimed == &needs || job.spec().priority() > claimant.spec().priority()) return free.covers(needs);
+  const Resources& claimed = claim->second.needs;
+  if (claimed == needs || job.spec().priority() > claimant.spec().priority()) return free.covers(needs);
   Resources within_reach = opening.worker->resources;
   for (const auto& [id, task] : claim->second.earlier) {
     if (opening.worker->tasks.contains({id, task}))
@@ -131,7 +118,6 @@ bool JobDispatch::fits_now(const bag::Bag& bag, const bag::Job& job, const Resou
 
 bool JobDispatch::fill(const bag::Bag& bag, const bag::Job& job, std::vector<Opening>& openings, Line& line,
                        const Grant& grant) {
-  if (openings.empty()) return false;
   for (const auto& [task, policy] : candidates(job)) {
     auto best = openings.end();
     for (auto opening = openings.begin(); opening != openings.end(); ++opening) {
@@ -139,17 +125,17 @@ bool JobDispatch::fill(const bag::Bag& bag, const bag::Job& job, std::vector<Ope
       if (admits(job, *opening) && fits_now(bag, job, job.needs(policy), *opening)) best = opening;
     }
     if (best == openings.end()) {
-      claim(job, policy, openings);
+      claim(bag, job, policy, openings);
       line.emplace_back(&job, policy);
       continue;
     }
     const std::size_t claims_met = std::erase_if(claims_, [&, policy = policy](const auto& entry) {
-      return entry.second.job == job.id() && entry.second.policy == policy;
+      return is_claimed_for(bag, job, policy, entry.first);
     });
     grant(job, task, best->id);
     // The claim passes down the line. Otherwise this job's next task would renew it, and so on to the job's end.
     if (claims_met > 0) {
-      for (const auto& [waiting, its_policy] : line) claim(*waiting, its_policy, openings);
+      for (const auto& [waiting, its_policy] : line) claim(bag, *waiting, its_policy, openings);
     }
     if (free_cores(*best->worker) <= 0) openings.erase(best);
     return true;
@@ -157,30 +143,16 @@ bool JobDispatch::fill(const bag::Bag& bag, const bag::Job& job, std::vector<Ope
   return false;
 }
 
-void JobDispatch::claim(const bag::Job& job, std::uint32_t policy, const std::vector<Opening>& openings) {
-  const auto is_ours = [&](const auto& entry) { return entry.second.job == job.id() && entry.second.policy == policy; };
-  if (std::ranges::any_of(claims_, is_ours)) return;
+bool JobDispatch::is_claimed_for(const bag::Bag& bag, const bag::Job& job, std::uint32_t policy, ClientId worker) const {
+  return claims_.at(worker).needs == job.needs(policy) && admits(job, {worker, bag.holder(worker)});
+}
+
+void JobDispatch::claim(const bag::Bag& bag, const bag::Job& job, std::uint32_t policy, const std::vector<Opening>& openings) {
+  if (std::ranges::any_of(claims_, [&](const auto& entry) { return is_claimed_for(bag, job, policy, entry.first); })) return;
   const auto opening = std::ranges::find_if(openings, [&](const Opening& other) {
     return !claims_.contains(other.id) && admits(job, other) && other.worker->resources.covers(job.needs(policy));
   });
-  if (opening != openings.end()) claims_[opening->id] = {job.id(), policy, opening->worker->tasks};
-}
-
-// How many tasks may wait behind each slot.
-std::int64_t JobDispatch::prefetch_depth(const bag::Job& job) const {
-  const pb::JobSpec& spec = job.spec();
-  // A worker could start a prefetched task just after the job should have stopped.
-  if (spec.expires_at() != 0 || spec.max_failures() != 0) return 0;
-  const auto runtime = runtimes_.find(job.id());
-  return runtime == runtimes_.end() ? 0 : std::min(prefetch_horizon / runtime->second, deepest_prefetch);
-}
-
-std::vector<const bag::Job*> JobDispatch::slow_jobs(const bag::Bag& bag) const {
-  std::vector<const bag::Job*> slow;
-  for (const JobId id : bag.runnable_jobs()) {
-    if (prefetch_depth(*bag.job(id)) == 0) slow.push_back(bag.job(id));
-  }
-  return slow;
+  if (opening != openings.end()) claims_[opening->id] = {job.id(), policy, job.needs(policy), opening->worker->tasks};
 }
 
 bool JobDispatch::prefetch(const bag::Job& job, const std::vector<Opening>& openings, const Grant& grant) const {
@@ -188,7 +160,7 @@ bool JobDispatch::prefetch(const bag::Job& job, const std::vector<Opening>& open
   if (tasks.empty()) return false;
   const auto [task, policy] = tasks.front();
   const Opening* best = nullptr;
-  auto least = static_cast<double>(prefetch_depth(job));
+  auto least = static_cast<double>(ranking_.prefetch_depth(job));
   for (const Opening& opening : openings) {
     const auto cores = static_cast<double>(opening.worker->resources[Resources::cores]);
     const double depth = static_cast<double>(-free_cores(*opening.worker)) / cores;
@@ -201,7 +173,7 @@ bool JobDispatch::prefetch(const bag::Job& job, const std::vector<Opening>& open
   return best != nullptr;
 }
 
-std::vector<ClientId> JobDispatch::hoarders(const bag::Bag& bag) const {
+std::vector<ClientId> JobDispatch::hoarders(const bag::Bag& bag) {
   std::vector<Opening> idle;
   std::vector<Opening> ahead;
   for (const ClientId id : workers_) {
@@ -209,7 +181,7 @@ std::vector<ClientId> JobDispatch::hoarders(const bag::Bag& bag) const {
     if (free_cores(*opening.worker) != 0) (free_cores(*opening.worker) > 0 ? idle : ahead).push_back(opening);
   }
   if (ahead.empty()) return {};
-  const std::vector<const bag::Job*> slow = slow_jobs(bag);
+  const std::vector<const bag::Job*> slow = ranking_.slow_jobs(bag);
   std::vector<ClientId> hoarders;
   for (const Opening& opening : ahead) {
     const auto wants_it = [&](const bag::Job* job) { return wants(*job, opening); };

@@ -9,6 +9,7 @@
 
 #include "bag/bag.h"
 #include "dispatch/probation.h"
+#include "dispatch/ranking.h"
 
 namespace taskbag::dispatch {
 
@@ -18,20 +19,23 @@ class JobDispatch {
   // Must apply the lease to the bag before it returns.
   using Grant = std::function<void(const bag::Job& job, TaskIndex task, ClientId worker)>;
 
+  explicit JobDispatch(Sharing sharing = Sharing::fair) : ranking_(sharing) {}
+
   // An offering worker is a holder in the bag.
-  void offer(ClientId worker) { workers_.insert(worker); }
+  void offer(ClientId worker);
   void withdraw(ClientId worker);
   const std::set<ClientId>& workers() const { return workers_; }
 
-  void observe(JobId job, ClientId worker, const pb::Result& result);
+  void observe(const bag::Job& job, ClientId worker, const pb::Result& result);
   std::optional<pb::Record::Reopen> review(const bag::Bag& bag, const bag::Job& job);
-  void forget(JobId job);
   const Probation& probation() const { return probation_; }
 
-  // Fills free slots: by priority, and then the job with the fewest leases for its weight. Then it prefetches.
-  void assign(const bag::Bag& bag, const Grant& grant);
+  const Ranking& ranking() const { return ranking_; }
+
+  // Fills free slots, and then prefetches. `changed` are the jobs that records have touched since the last call.
+  void assign(const bag::Bag& bag, const std::set<JobId>& changed, const Grant& grant);
   // The workers that should give back what they prefetched, because it or its slot is wanted elsewhere.
-  std::vector<ClientId> hoarders(const bag::Bag& bag) const;
+  std::vector<ClientId> hoarders(const bag::Bag& bag);
 
  private:
   // A task that is too large for what is free claims a worker. Smaller tasks still fill the gaps for as long as tasks
@@ -39,6 +43,7 @@ class JobDispatch {
   struct Claim {
     JobId job{};
     std::uint32_t policy = 0;
+    bag::Resources needs;  // Any task with these may meet it.
     std::set<std::pair<JobId, TaskIndex>> earlier;
   };
 
@@ -53,15 +58,18 @@ class JobDispatch {
   bool admits(const bag::Job& job, const Opening& opening) const;
   bool wants(const bag::Job& job, const Opening& opening) const;
   bool fits_now(const bag::Bag& bag, const bag::Job& job, const bag::Resources& needs, const Opening& opening) const;
-  std::int64_t prefetch_depth(const bag::Job& job) const;
+  void follow(const bag::Bag& bag, std::set<JobId> changed);
+  bool is_claimed_for(const bag::Bag& bag, const bag::Job& job, std::uint32_t policy, ClientId worker) const;
   bool fill(const bag::Bag& bag, const bag::Job& job, std::vector<Opening>& openings, Line& line, const Grant& grant);
   bool prefetch(const bag::Job& job, const std::vector<Opening>& openings, const Grant& grant) const;
-  void claim(const bag::Job& job, std::uint32_t policy, const std::vector<Opening>& openings);
-  std::vector<const bag::Job*> slow_jobs(const bag::Bag& bag) const;
+  void claim(const bag::Bag& bag, const bag::Job& job, std::uint32_t policy, const std::vector<Opening>& openings);
 
   std::set<ClientId> workers_;
   std::map<ClientId, Claim> claims_;
-  std::map<JobId, Duration> runtimes_;
+  std::set<JobId> reviewed_;
+  bool is_new_ = true;
+  bool pool_changed_ = false;
+  Ranking ranking_;
   Probation probation_;
 };
 

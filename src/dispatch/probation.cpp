@@ -89,6 +89,11 @@ bool Probation::bars(JobId job, ClientId worker) const {
   return doubt != trials->second.doubts.end() && doubt->second.standing != Standing::working;
 }
 
+bool Probation::bars_any(JobId job) const {
+  const auto trials = jobs_.find(job);
+  return trials != jobs_.end() && std::ranges::any_of(trials->second.doubts, [&](const auto& doubt) { return bars(job, doubt.first); });
+}
+
 std::vector<ClientId> Probation::set_aside(JobId job) const {
   std::vector<ClientId> workers;
   if (!jobs_.contains(job)) return workers;

@@ -20,6 +20,7 @@ class Probation {
   void forget(JobId job) { jobs_.erase(job); }
 
   bool bars(JobId job, ClientId worker) const;
+  bool bars_any(JobId job) const;
   std::vector<ClientId> set_aside(JobId job) const;
   std::vector<JobId> jobs_in_doubt() const;
 

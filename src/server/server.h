@@ -5,6 +5,7 @@
 #include <memory>
 #include <string>
 
+#include "dispatch/sharing.h"
 #include "journal/journal.h"
 #include "os/host.h"
 #include "server/bag_lock.h"
@@ -16,6 +17,7 @@ struct Options {
   Duration lease = std::chrono::seconds(30);
   // How much unfinished work the bag takes. It is all in memory, and twice while a large job arrives.
   std::uint64_t capacity = os::physical_memory() / 4;
+  dispatch::Sharing sharing = dispatch::Sharing::fair;
   // A daemon stops on SIGINT and SIGTERM. Any other server also stops when a daemon asks it to make way.
   bool is_daemon = false;
   std::function<void(const std::string&)> on_notice;

@@ -99,7 +99,7 @@ bool WorkerService::report(ClientId worker, pb::Report& report) {
     } else {
       const pb::State state = result.state();
       if (state != pb::OK && state != pb::TIMED_OUT && state != pb::LOST) result.set_state(pb::FAILED);
-      dispatch_.observe(job->id(), worker, result);
+      dispatch_.observe(*job, worker, result);
       jobs.insert(job);
     }
     result.set_worker(context_.bag().holder(worker)->profile.name());
@@ -239,10 +239,7 @@ void WorkerService::lapse(ClientId worker) {
 void WorkerService::send_orders(const Ledger::Changes& changes) {
   const bag::Bag& bag = context_.bag();
   if (std::exchange(pool_changed_, false) || !changes.jobs.empty()) {
-    for (const JobId id : changes.jobs) {
-      if (bag.job(id) == nullptr || bag.job(id)->ended()) dispatch_.forget(id);
-    }
-    dispatch_.assign(bag, [this](const bag::Job& job, TaskIndex task, ClientId worker) { grant(job, task, worker); });
+    dispatch_.assign(bag, changes.jobs, [this](const bag::Job& job, TaskIndex task, ClientId worker) { grant(job, task, worker); });
     for (const ClientId worker : dispatch_.hoarders(bag)) {
       if (revoking_.insert(worker).second) orders_[worker].mutable_orders()->set_revoke(true);
     }

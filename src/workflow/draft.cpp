@@ -31,6 +31,13 @@ pb::Policy make_policy(const Recipe& recipe, const pb::Policy& defaults, bool ex
   return policy;
 }
 
+// Of the tasks that have one, unless those take no time at all.
+std::optional<double> mean_runtime(const Graph& graph) {
+  const double total = total_runtime(graph);
+  if (total == 0) return std::nullopt;
+  return total / static_cast<double>(std::ranges::count_if(graph.tasks, [](const Task& task) { return task.runtime.has_value(); }));
+}
+
 // Turns tasks into steps one by one. Its buffers are reused, so that a task costs next to no allocations.
 class Drafter {
  public:
@@ -52,6 +59,7 @@ class Drafter {
     PartWriter writer;
     std::string encoded;
     auto edge = graph_.edges.begin();
+    const std::optional<double> usual_runtime = mean_runtime(graph_);
     for (TaskIndex index = 0; index < graph_.tasks.size(); ++index) {
       const Task& task = graph_.tasks[index];
       if (recipe_ != &graph_.recipe(task)) start_recipe(graph_.recipe(task));
@@ -65,6 +73,13 @@ class Drafter {
         bytes += append(*part.mutable_parents(), edge->parent);
       }
       bytes += append(*part.mutable_parent_counts(), parents);
+
+      if (usual_runtime) {
+        constexpr double longest = 1e10;
+        const double seconds = task.runtime.value_or(replay_scale_ ? 0 : *usual_runtime) * replay_scale_.value_or(1);
+        part.add_estimates(static_cast<float>(std::min(seconds, longest)));
+        bytes += sizeof(float);
+      }
 
       std::size_t command_bytes = 0;
       for (const std::string& argument : step_.command().argv()) command_bytes += argument.size() + 1;

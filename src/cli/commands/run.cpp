@@ -39,6 +39,9 @@ Exit run(const Arguments& arguments, Console& console) {
   if (arguments.has("--dry-run")) return dry_run(arguments, console, std::move(jobs));
 
   BagClient bag(arguments, console);
+  if (arguments.has("--share") && !bag.host().is_serving()) {
+    refuse("--share is for whoever serves the bag, and another taskbag does. Nothing was run.");
+  }
   std::optional<LocalWorker> worker;
   if (bag.has_daemon()) {
     bag.host().abstain();
@@ -74,6 +77,7 @@ Exit run(const Arguments& arguments, Console& console) {
 Command run_command() {
   std::vector<Option> options = job_options();
   std::ranges::copy(foreground_options(), std::back_inserter(options));
+  options.push_back(sharing_option());
   return {"run",
           "Run a program for each of many values, or workflows, and wait for the end\n"
           "{} stands for the number or the line, and {name} for a column. Write {{name}} for the braces themselves.",
