@@ -4,7 +4,7 @@ import argparse
 import signal
 import sys
 
-from . import latency, memory, planner, queue, spawn, startup, sweep
+from . import latency, memory, planner, queue, sharing, spawn, startup, sweep
 from .figures import table
 from .process import Failure
 
@@ -15,6 +15,7 @@ BENCHMARKS = {
     "startup": startup.measure,
     "memory": memory.measure,
     "sweep": sweep.measure,
+    "sharing": sharing.measure,
     "planner": planner.measure,
 }
 

@@ -10,6 +10,7 @@ BUILD = Path(os.environ.get("TASKBAG_BUILD", "build")).resolve()
 SHARED = Path(__file__).resolve().parents[2] / "shared"
 TASKBAG = BUILD / "taskbag"
 PEER_LOAD = BUILD / "bench/peer_load"
+SHARING_LOAD = BUILD / "bench/sharing_load"
 DEBIAN_REDIS = BUILD / "peers/debian/usr/bin/redis-server"
 CONDA_REDIS = BUILD / "peers/conda/bin/redis-server"
 GEARMAN = BUILD / "peers/debian/usr/sbin/gearmand"

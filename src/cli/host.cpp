@@ -13,12 +13,15 @@ std::filesystem::path bag_directory(const Arguments& arguments) {
 bool bag_exists(const Arguments& arguments) { return server::has_bag(bag_directory(arguments)); }
 
 Option sharing_option() {
-  return {"--share", "fair|equal|fifo", "How jobs share slots: the same slowdown (default), the same number, or in order"};
+  return {"--share", "fair|equal|fifo",
+          "How jobs share slots: the same slowdown (default), the same number, or in order"};
 }
 
 dispatch::Sharing chosen_sharing(const Arguments& arguments) {
   const std::string name = arguments.choice("--share", {"fair", "equal", "fifo"});
-  return name == "fair" ? dispatch::Sharing::fair : name == "equal" ? dispatch::Sharing::equal : dispatch::Sharing::fifo;
+  return name == "fair"    ? dispatch::Sharing::fair
+         : name == "equal" ? dispatch::Sharing::equal
+                           : dispatch::Sharing::fifo;
 }
 
 Host::Host(const Arguments& arguments, Console& console)
@@ -52,7 +55,8 @@ bool Host::open() {
   auto lock = server::BagLock::take(directory_);
   if (!lock) return true;
   server_ = std::make_unique<server::Server>(
-      std::move(*lock), server::Options{.sharing = sharing_, .on_notice = [this](const std::string& text) { console_.notice(text); }});
+      std::move(*lock),
+      server::Options{.sharing = sharing_, .on_notice = [this](const std::string& text) { console_.notice(text); }});
   is_serving_ = true;
   thread_ = std::thread([this] {
     try {

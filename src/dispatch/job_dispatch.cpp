@@ -18,7 +18,8 @@ std::int64_t free_cores(const bag::Holder& worker) {
 std::vector<std::pair<TaskIndex, std::uint32_t>> candidates(const bag::Job& job) {
   std::vector<std::pair<TaskIndex, std::uint32_t>> tasks;
   for (const std::uint32_t policy : open_policies(job)) tasks.emplace_back(job.most_urgent(policy), policy);
-  std::ranges::sort(tasks, {}, [&](const auto& task) { return std::pair(-job.outlook().path_from(task.first), task.first); });
+  std::ranges::sort(tasks, {},
+                    [&](const auto& task) { return std::pair(-job.outlook().path_from(task.first), task.first); });
   return tasks;
 }
 
@@ -55,7 +56,7 @@ void JobDispatch::follow(const bag::Bag& bag, std::set<JobId> changed) {
     for (const ClientId id : workers_) {
       if (!bag.holder(id)->profile.is_private()) cores += bag.holder(id)->resources[Resources::cores];
     }
-    ranking_.set_pool(bag, cores);
+    ranking_.set_pool(cores);
   }
   std::erase_if(claims_, [&](const auto& entry) {
     const bag::Job* job = bag.job(entry.second.job);
@@ -129,9 +130,8 @@ bool JobDispatch::fill(const bag::Bag& bag, const bag::Job& job, std::vector<Ope
       line.emplace_back(&job, policy);
       continue;
     }
-    const std::size_t claims_met = std::erase_if(claims_, [&, policy = policy](const auto& entry) {
-      return is_claimed_for(bag, job, policy, entry.first);
-    });
+    const std::size_t claims_met = std::erase_if(
+        claims_, [&, policy = policy](const auto& entry) { return is_claimed_for(bag, job, policy, entry.first); });
     grant(job, task, best->id);
     // The claim passes down the line. Otherwise this job's next task would renew it, and so on to the job's end.
     if (claims_met > 0) {
@@ -143,12 +143,15 @@ bool JobDispatch::fill(const bag::Bag& bag, const bag::Job& job, std::vector<Ope
   return false;
 }
 
-bool JobDispatch::is_claimed_for(const bag::Bag& bag, const bag::Job& job, std::uint32_t policy, ClientId worker) const {
+bool JobDispatch::is_claimed_for(const bag::Bag& bag, const bag::Job& job, std::uint32_t policy,
+                                 ClientId worker) const {
   return claims_.at(worker).needs == job.needs(policy) && admits(job, {worker, bag.holder(worker)});
 }
 
-void JobDispatch::claim(const bag::Bag& bag, const bag::Job& job, std::uint32_t policy, const std::vector<Opening>& openings) {
-  if (std::ranges::any_of(claims_, [&](const auto& entry) { return is_claimed_for(bag, job, policy, entry.first); })) return;
+void JobDispatch::claim(const bag::Bag& bag, const bag::Job& job, std::uint32_t policy,
+                        const std::vector<Opening>& openings) {
+  if (std::ranges::any_of(claims_, [&](const auto& entry) { return is_claimed_for(bag, job, policy, entry.first); }))
+    return;
   const auto opening = std::ranges::find_if(openings, [&](const Opening& other) {
     return !claims_.contains(other.id) && admits(job, other) && other.worker->resources.covers(job.needs(policy));
   });

@@ -12,6 +12,12 @@ namespace {
 constexpr double prefetch_horizon = 0.05;
 constexpr double deepest_prefetch = 64;
 
+// A schedule takes at least the larger of its longest path and its work for each core, and at most their sum.
+double time_for(double path, double work) {
+  const double sum = (path * std::sqrt(path)) + (work * std::sqrt(work));
+  return std::cbrt(sum * sum);
+}
+
 double longest_ready_path(const bag::Job& job) {
   double longest = 0;
   for (const auto& [policy, tasks] : job.ready()) {
@@ -37,6 +43,7 @@ double Pace::observe(const bag::Job& job, const pb::Result& result) {
     measured_ += cores * seconds;
     ++attempts_;
   }
+  spent_ += cores * seconds;
   const double used = cores_ == 0 ? cores * seconds : 0;
   used_ += used;
   return used;
@@ -48,7 +55,8 @@ std::int64_t Pace::prefetch_depth(const bag::Job& job) const {
   // The tasks that come next may be known to be longer than the last ones were.
   double seconds = *runtime_;
   for (const auto& [policy, tasks] : job.ready()) {
-    if (estimated_ > 0) seconds = std::max(seconds, job.outlook().estimate(job.most_urgent(policy)) * measured_ / estimated_);
+    if (estimated_ > 0)
+      seconds = std::max(seconds, job.outlook().estimate(job.most_urgent(policy)) * measured_ / estimated_);
   }
   return static_cast<std::int64_t>(std::min(prefetch_horizon / seconds, deepest_prefetch));
 }
@@ -61,13 +69,17 @@ double Pace::correction(const bag::Job& job) const {
   return std::max((measured_ + doubt) / (estimated_ + doubt), begun > 0 ? used_ / begun : 0);
 }
 
-Pace::Times Pace::alone(const bag::Job& job, double cores) const {
+double Pace::work_left(const bag::Job& job, double scale) const {
   const bag::Outlook& outlook = job.outlook();
+  const double under_way = std::max((scale * outlook.leased_work()) - std::max(used_ - spent_, 0.0), 0.0);
+  return under_way + (scale * std::max(outlook.open_work() - outlook.leased_work(), 0.0));
+}
+
+Pace::Times Pace::alone(const bag::Job& job, double cores) const {
   const double scale = correction(job);
-  const double begun = std::max(used_, scale * (estimated_ + outlook.leased_work()));
-  const double unbegun = scale * std::max(outlook.open_work() - outlook.leased_work(), 0.0);
-  return {.whole = std::max(scale * longest_path_, (begun + unbegun) / cores),
-          .rest = std::max(scale * longest_ready_path(job), (begun - used_ + unbegun) / cores)};
+  const double left = work_left(job, scale);
+  return {.whole = time_for(scale * longest_path_, (used_ + left) / cores),
+          .rest = time_for(scale * longest_ready_path(job), left / cores)};
 }
 
 std::optional<double> Pace::time_left(const bag::Job& job, double cores, Time now) const {
@@ -84,7 +96,7 @@ std::optional<double> Pace::time_left(const bag::Job& job, double cores, Time no
     const double own = per_path * (has_estimates ? job.outlook().estimate(task) : 1);
     path = std::max(path, (per_path * job.outlook().path_from(task)) - std::clamp(elapsed, 0.0, own));
   }
-  if (has_estimates) return std::max(path, alone(job, cores).rest);
+  if (has_estimates) return std::max(path, work_left(job, per_path) / cores);
   const auto open = static_cast<double>(job.tasks().size() - job.finished_tasks().size());
   return std::max(path, usual * (open - (job.count(pb::RUNNING) / 2.0)) / cores);
 }

@@ -37,14 +37,16 @@ class Pace {
 
  private:
   double correction(const bag::Job& job) const;
+  double work_left(const bag::Job& job, double scale) const;
 
   double since_;
   double counted_;
   std::int64_t cores_ = 0;
-  double used_ = 0;
+  double used_ = 0;   // Core time, so far.
+  double spent_ = 0;  // The part of it in attempts that have ended.
   double longest_path_ = 0;
   std::optional<double> runtime_;
-  // Of the attempts that have ended, in cores times seconds.
+  // Of the attempts that were ok, in cores times seconds.
   double estimated_ = 0;
   double measured_ = 0;
   std::uint64_t attempts_ = 0;

@@ -91,7 +91,8 @@ bool Probation::bars(JobId job, ClientId worker) const {
 
 bool Probation::bars_any(JobId job) const {
   const auto trials = jobs_.find(job);
-  return trials != jobs_.end() && std::ranges::any_of(trials->second.doubts, [&](const auto& doubt) { return bars(job, doubt.first); });
+  return trials != jobs_.end() &&
+         std::ranges::any_of(trials->second.doubts, [&](const auto& doubt) { return bars(job, doubt.first); });
 }
 
 std::vector<ClientId> Probation::set_aside(JobId job) const {

@@ -17,7 +17,8 @@ std::vector<std::uint32_t> open_policies(const bag::Job& job) {
   std::vector<std::uint32_t> policies;
   if (job.spec().max_running() != 0 && job.leases().size() >= job.spec().max_running()) return policies;
   for (const auto& [policy, tasks] : job.ready()) {
-    if (!job.exclusive_leased() || !job.spec().policies(static_cast<int>(policy)).exclusive()) policies.push_back(policy);
+    if (!job.exclusive_leased() || !job.spec().policies(static_cast<int>(policy)).exclusive())
+      policies.push_back(policy);
   }
   return policies;
 }
@@ -27,12 +28,13 @@ void Ranking::read_clock(const bag::Bag& bag) {
   read_ = bag.now();
 }
 
-void Ranking::set_pool(const bag::Bag& bag, std::int64_t cores) {
-  read_clock(bag);
-  pool_ = cores;
-  // Ranking every job anew for each of a thousand workers that join would take too long.
-  if (std::abs(pool_ - ranked_pool_) * 16 <= ranked_pool_) return;
+// Every slowdown rests on the pool and the usual wait. Small changes of those are not worth ranking all jobs anew.
+void Ranking::rank_anew_if_due(const bag::Bag& bag) {
+  const double wait = estimated_jobs_ == 0 ? 0 : usual_runtimes_ / static_cast<double>(estimated_jobs_) / 2;
+  if (std::abs(pool_ - ranked_pool_) * 16 <= ranked_pool_ && wait <= 2 * ranked_wait_ && wait >= ranked_wait_ / 2)
+    return;
   ranked_pool_ = pool_;
+  ranked_wait_ = wait;
   for (auto& [id, entry] : entries_) {
     if (const bag::Job* job = bag.job(id); job != nullptr && entry.by_slowdown) refresh(bag, *job, entry);
   }
@@ -48,7 +50,7 @@ void Ranking::update(const bag::Bag& bag, JobId id, bool is_barred) {
     Level& level = levels_.at(entry.priority);
     leave_lane(entry, level);
     book(entry, level, entry.unbooked, 0, 0);
-    if (entry.by_slowdown) level.group_weight = std::max(level.group_weight - entry.weight, 0.0);
+    count_in_group(entry, level, -1);
     if (--level.jobs == 0) levels_.erase(entry.priority);
     entries_.erase(found);
     return;
@@ -59,15 +61,23 @@ void Ranking::update(const bag::Bag& bag, JobId id, bool is_barred) {
                       .priority = job->spec().priority(),
                       .weight = job->spec().weight() > 0 ? std::clamp(job->spec().weight(), 1e-6, 1e6) : 1,
                       .by_slowdown = sharing_ == Sharing::fair && job->outlook().has_estimates(),
- .idle_since = now_};
+                      .usual_runtime = job->outlook().open_work() / job->tasks().size(),
+                      .idle_since = now_};
     found = entries_.emplace(id, entry).first;
     Level& level = levels_[entry.priority];
     ++level.jobs;
-    if (entry.by_slowdown) level.group_weight += entry.weight;
+    count_in_group(entry, level, 1);
   }
   Entry& entry = found->second;
   if (std::exchange(entry.is_barred, is_barred) != is_barred) leave_lane(entry, levels_.at(entry.priority));
   refresh(bag, *job, entry);
+}
+
+void Ranking::count_in_group(const Entry& entry, Level& level, int sign) {
+  if (!entry.by_slowdown) return;
+  level.group_weight += sign * entry.weight;
+  estimated_jobs_ += sign;
+  usual_runtimes_ = std::max(usual_runtimes_ + (sign * entry.usual_runtime), 0.0);
 }
 
 void Ranking::observe(const bag::Job& job, const pb::Result& result) {
@@ -149,7 +159,8 @@ void Ranking::leave_lane(Entry& entry, Level& level) {
 
 double Ranking::pool_of(const bag::Bag& bag, const bag::Job& job) const {
   const bag::Holder* owner = bag.holder(ClientId{job.spec().owner()});
-  return static_cast<double>(std::max<std::int64_t>(owner != nullptr ? owner->resources[bag::Resources::cores] : pool_, 1));
+  return static_cast<double>(
+      std::max<std::int64_t>(owner != nullptr ? owner->resources[bag::Resources::cores] : pool_, 1));
 }
 
 Standing Ranking::standing(const bag::Bag& bag, const bag::Job& job, const Entry& entry) const {
@@ -165,7 +176,7 @@ Standing Ranking::standing(const bag::Bag& bag, const bag::Job& job, const Entry
   const auto [whole, rest] = entry.pace.alone(job, cores);
   const double idle = job.leases().empty() ? now_ - entry.idle_since : 0;
   const double slope = 1 / (job.leases().empty() ? std::min(whole, patience) : whole);
-  const double slowdown = ((now_ - idle - entry.pace.since() + rest) / whole) + (idle * slope);
+  const double slowdown = ((now_ - idle - entry.pace.since() + ranked_wait_ + rest) / whole) + (idle * slope);
   return {entry.weight * slowdown, now_, entry.weight * slope, entry.served, job.id()};
 }
 
@@ -185,6 +196,7 @@ Standing Ranking::leader(const bag::Bag& bag, Lane& lane) {
 void Ranking::take_turns(const bag::Bag& bag, const std::function<bool()>& has_room,
                          const std::function<bool(const bag::Job&)>& turn) {
   read_clock(bag);
+  rank_anew_if_due(bag);
   for (auto& [priority, level] : levels_) {
     if (!has_room()) break;
     serve_level(bag, level, has_room, turn);
@@ -210,7 +222,8 @@ void Ranking::serve_level(const bag::Bag& bag, Level& level, const std::function
 
   while ((!plain.empty() || !grouped.empty()) && has_room()) {
     const bool is_groups_turn =
-        plain.empty() || (!grouped.empty() && level.group.standing(level.group_served, {}).beats(plain.front().first, now_));
+        plain.empty() ||
+        (!grouped.empty() && level.group.standing(level.group_served, {}).beats(plain.front().first, now_));
     std::vector<Contender>& heap = is_groups_turn ? grouped : plain;
     std::ranges::pop_heap(heap, is_behind);
     const auto lane = heap.back().second;
@@ -238,7 +251,9 @@ std::vector<const bag::Job*> Ranking::slow_jobs(const bag::Bag& bag) {
   return jobs;
 }
 
-std::int64_t Ranking::prefetch_depth(const bag::Job& job) const { return entries_.at(job.id()).pace.prefetch_depth(job); }
+std::int64_t Ranking::prefetch_depth(const bag::Job& job) const {
+  return entries_.at(job.id()).pace.prefetch_depth(job);
+}
 
 void Ranking::project(const bag::Bag& bag, const bag::Job& job, Time now, pb::JobSummary& summary) const {
   const auto found = entries_.find(job.id());

@@ -28,7 +28,7 @@ class Ranking {
   explicit Ranking(Sharing sharing) : sharing_(sharing) {}
 
   // These three come before the turns. `is_barred` says that some worker may not run this very job.
-  void set_pool(const bag::Bag& bag, std::int64_t cores);
+  void set_pool(std::int64_t cores) { pool_ = cores; }
   void update(const bag::Bag& bag, JobId id, bool is_barred);
   void observe(const bag::Job& job, const pb::Result& result);
 
@@ -78,7 +78,7 @@ class Ranking {
     std::size_t jobs = 0;
     double clock = 0;          // The account that was served last.
     double latest_entry = -1;  // Where the last account that began to wait was set.
-    Account group;  // Of the jobs that go by slowdown, with the sum of their weights.
+    Account group;             // Of the jobs that go by slowdown, with the sum of their weights.
     double group_weight = 0;
     double group_cores = 0;
     double group_pledge = 0;
@@ -91,6 +91,7 @@ class Ranking {
     std::int32_t priority = 0;
     double weight = 1;
     bool by_slowdown = false;
+    double usual_runtime = 0;  // By its estimates.
     bool is_barred = false;
     bool is_slow = true;
     Account account;
@@ -115,6 +116,8 @@ class Ranking {
   Standing leader(const bag::Bag& bag, Lane& lane);
   void serve_level(const bag::Bag& bag, Level& level, const std::function<bool()>& has_room,
                    const std::function<bool(const bag::Job&)>& turn);
+  void count_in_group(const Entry& entry, Level& level, int sign);
+  void rank_anew_if_due(const bag::Bag& bag);
   void read_clock(const bag::Bag& bag);
 
   Sharing sharing_;
@@ -122,7 +125,11 @@ class Ranking {
   std::unordered_map<JobId, Entry> entries_;
   std::size_t quick_jobs_ = 0;
   std::int64_t pool_ = 0;
-  std::int64_t ranked_pool_ = 0;  // What the standings were worked out for.
+  std::int64_t estimated_jobs_ = 0;
+  double usual_runtimes_ = 0;
+  // What the standings were worked out for. A job that is passed over waits for about half a usual task.
+  std::int64_t ranked_pool_ = 0;
+  double ranked_wait_ = 0;
   std::optional<Time> read_;
   double now_ = 0;  // In seconds. It stands still while the bag's clock is set back.
   std::uint64_t turns_ = 0;

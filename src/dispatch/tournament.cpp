@@ -53,7 +53,8 @@ void Tournament::play(std::size_t match, double now) {
   play((2 * match) + 1, now);
   Match winner = matches_[2 * match];
   Match loser = matches_[(2 * match) + 1];
-  if (winner.winner == nobody || (loser.winner != nobody && standings_[loser.winner].beats(standings_[winner.winner], now))) {
+  if (winner.winner == nobody ||
+      (loser.winner != nobody && standings_[loser.winner].beats(standings_[winner.winner], now))) {
     std::swap(winner, loser);
   }
   winner.holds_until = std::min(winner.holds_until, loser.holds_until);

@@ -239,7 +239,8 @@ void WorkerService::lapse(ClientId worker) {
 void WorkerService::send_orders(const Ledger::Changes& changes) {
   const bag::Bag& bag = context_.bag();
   if (std::exchange(pool_changed_, false) || !changes.jobs.empty()) {
-    dispatch_.assign(bag, changes.jobs, [this](const bag::Job& job, TaskIndex task, ClientId worker) { grant(job, task, worker); });
+    dispatch_.assign(bag, changes.jobs,
+                     [this](const bag::Job& job, TaskIndex task, ClientId worker) { grant(job, task, worker); });
     for (const ClientId worker : dispatch_.hoarders(bag)) {
       if (revoking_.insert(worker).second) orders_[worker].mutable_orders()->set_revoke(true);
     }

@@ -16,7 +16,8 @@ pb::Step describe_task(const bag::Job& job, TaskIndex task, bool with_command);
 // Sends the tasks of jobs to workers, and takes their reports.
 class WorkerService {
  public:
-  WorkerService(Context& context, store::Logs& logs) : context_(context), logs_(logs), dispatch_(context.options.sharing) {}
+  WorkerService(Context& context, store::Logs& logs)
+      : context_(context), logs_(logs), dispatch_(context.options.sharing) {}
 
   void offer(ClientId worker);
   // False if there is no room for its output yet.

@@ -35,7 +35,8 @@ pb::Policy make_policy(const Recipe& recipe, const pb::Policy& defaults, bool ex
 std::optional<double> mean_runtime(const Graph& graph) {
   const double total = total_runtime(graph);
   if (total == 0) return std::nullopt;
-  return total / static_cast<double>(std::ranges::count_if(graph.tasks, [](const Task& task) { return task.runtime.has_value(); }));
+  return total / static_cast<double>(
+                     std::ranges::count_if(graph.tasks, [](const Task& task) { return task.runtime.has_value(); }));
 }
 
 // Turns tasks into steps one by one. Its buffers are reused, so that a task costs next to no allocations.

@@ -47,7 +47,9 @@ void allow_many_connections() {
 }
 
 Exit run(const Arguments& arguments, Console& console) {
-  server::Options options{.sharing = chosen_sharing(arguments), .is_daemon = true, .on_notice = [&](const std::string& text) { console.notice(text); }};
+  server::Options options{.sharing = chosen_sharing(arguments),
+                          .is_daemon = true,
+                          .on_notice = [&](const std::string& text) { console.notice(text); }};
   options.lease = arguments.duration("--lease", 100ms).value_or(options.lease);
   options.capacity = arguments.size("--capacity").value_or(options.capacity);
   const std::filesystem::path directory = bag_directory(arguments);
@@ -64,7 +66,8 @@ Exit run(const Arguments& arguments, Console& console) {
 Command server_command() {
   return {"server",
           "Serve the bag to workers and clients, until Ctrl-C or SIGTERM",
-          {sharing_option(), {"--lease", "D", "How long a silent worker keeps its tasks (default: 30s)"},
+          {sharing_option(),
+           {"--lease", "D", "How long a silent worker keeps its tasks (default: 30s)"},
            {"--capacity", "SIZE", "How much unfinished work to take (default: a quarter of the memory)"}},
           R"(
   taskbag server

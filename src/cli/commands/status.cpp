@@ -30,7 +30,8 @@ std::vector<pb::JobSummary> list_jobs(BagClient& bag, std::uint32_t limit) {
 std::string time_left(const pb::JobSummary& job) {
   if (job.ended() != 0) return "";
   if (job.projected_end() == 0) return "?";
-  return os::format_duration(std::chrono::ceil<std::chrono::seconds>(std::max(from_micros(job.projected_end()) - os::now(), Duration(1))));
+  return os::format_duration(
+      std::chrono::ceil<std::chrono::seconds>(std::max(from_micros(job.projected_end()) - os::now(), Duration(1))));
 }
 
 std::string jobs_table(std::span<const pb::JobSummary> jobs) {
@@ -39,7 +40,8 @@ std::string jobs_table(std::span<const pb::JobSummary> jobs) {
   for (const pb::JobSummary& job : jobs) {
     rows.push_back({std::to_string(job.id()), job.name(), os::format_time(from_micros(job.submitted())),
                     os::format_duration(time_taken(job)), os::with_commas(job.total()),
- job.ended() == 0 ? fmt::format("{:.0f}%", 100 * job.share()) : "", time_left(job), counts_in_words(job)});
+                    job.ended() == 0 ? fmt::format("{:.0f}%", 100 * job.share()) : "", time_left(job),
+                    counts_in_words(job)});
     for (const std::string& note : job.notes()) notes += fmt::format("{}: {}\n", job.name(), note);
   }
   return table(rows) + (notes.empty() ? "" : "\n" + notes);
