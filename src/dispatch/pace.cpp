@@ -61,10 +61,10 @@ std::int64_t Pace::prefetch_depth(const bag::Job& job) const {
   return static_cast<std::int64_t>(std::min(prefetch_horizon / seconds, deepest_prefetch));
 }
 
-// Real time over estimated time. The estimates get the benefit of the doubt, by a hundredth of the work. But running
+// Real time over estimated time. The estimates get the benefit of the doubt, for a little work. But running
 // tasks count as soon as they overrun, or a false estimate would take every slot before its first task had ended.
 double Pace::correction(const bag::Job& job) const {
-  const double doubt = std::max(job.outlook().open_work() / 100, 1e-3);
+  const double doubt = std::clamp(job.outlook().open_work() / 100, 1e-3, 600.0);
   const double begun = estimated_ + job.outlook().leased_work();
   return std::max((measured_ + doubt) / (estimated_ + doubt), begun > 0 ? used_ / begun : 0);
 }

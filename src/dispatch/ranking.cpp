@@ -61,7 +61,7 @@ void Ranking::update(const bag::Bag& bag, JobId id, bool is_barred) {
                       .priority = job->spec().priority(),
                       .weight = job->spec().weight() > 0 ? std::clamp(job->spec().weight(), 1e-6, 1e6) : 1,
                       .by_slowdown = sharing_ == Sharing::fair && job->outlook().has_estimates(),
-                      .usual_runtime = job->outlook().open_work() / job->tasks().size(),
+                      .usual_runtime = std::min(job->outlook().open_work() / job->tasks().size(), patience),
                       .idle_since = now_};
     found = entries_.emplace(id, entry).first;
     Level& level = levels_[entry.priority];
@@ -176,7 +176,7 @@ Standing Ranking::standing(const bag::Bag& bag, const bag::Job& job, const Entry
   const auto [whole, rest] = entry.pace.alone(job, cores);
   const double idle = job.leases().empty() ? now_ - entry.idle_since : 0;
   const double slope = 1 / (job.leases().empty() ? std::min(whole, patience) : whole);
-  const double slowdown = ((now_ - idle - entry.pace.since() + ranked_wait_ + rest) / whole) + (idle * slope);
+  const double slowdown = ((now_ - idle - entry.pace.since() + rest) / whole) + ((idle + ranked_wait_) * slope);
   return {entry.weight * slowdown, now_, entry.weight * slope, entry.served, job.id()};
 }
 

@@ -188,8 +188,9 @@ class Doubted : public Dispatch {
 
 TEST_F(Doubted, AWorkerThatFailsWhatAnotherCanDoIsSetAsideAndCostsNothing) {
   EXPECT_EQ(job(id).count(pb::FAILED), 8);
-  while (load(other) > 0) end(id, other);
+  while (job(id).count(pb::OK) < 29) end(id, other);
   EXPECT_THAT(jobs.probation().set_aside(id), ElementsAre(suspect));
+  end(id, other);
   EXPECT_EQ(job(id).count(pb::OK), 30);
 }
 

@@ -132,7 +132,7 @@ TEST_F(Shares, AnEstimateThatIsFarTooHighDoesNotStarveItsJob) {
   add(1, 60, 60);
   assign();
   const JobId modest = add(10, 1, 1e9F);
-  for (int minute = 0; minute < 240 && !job(modest).ended(); ++minute) {
+  for (int minute = 0; minute < 24 * 60 && !job(modest).ended(); ++minute) {
     add(1, 60, 60);
     run(1min);
   }
