@@ -4,7 +4,7 @@ import argparse
 import signal
 import sys
 
-from . import latency, memory, planner, queue, sharing, spawn, startup, sweep
+from . import latency, memory, planner, queue, sharing, spawn, startup, sweep, workflows
 from .figures import table
 from .process import Failure
 
@@ -16,6 +16,7 @@ BENCHMARKS = {
     "memory": memory.measure,
     "sweep": sweep.measure,
     "sharing": sharing.measure,
+    "workflows": workflows.measure,
     "planner": planner.measure,
 }
 

@@ -50,6 +50,7 @@ Command retry_command();
 Command cancel_command();
 Command forget_command();
 Command inspect_command();
+Command export_command();
 Command plan_command();
 Command put_command();
 Command take_command();

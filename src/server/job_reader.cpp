@@ -63,6 +63,10 @@ pb::ResultPage JobReader::results(const pb::ListResults& request) {
     row.mutable_step()->mutable_command()->clear_env();
     *row.mutable_result() = job.result(task);
     if (request.with_reasons()) row.set_reason(explain(context_.bag(), workers_, job, task, context_.ledger.now()));
+    row.set_policy(job.tasks().policy(task));
+    if (request.with_parents()) {
+      for (const TaskIndex parent : job.tasks().parents(task)) row.add_parents(parent);
+    }
     bytes += row.ByteSizeLong();
     if (page.rows_size() == std::int64_t{request.limit()}) bytes = page_bytes;
   }

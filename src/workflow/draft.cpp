@@ -85,7 +85,7 @@ class Drafter {
       std::size_t command_bytes = 0;
       for (const std::string& argument : step_.command().argv()) command_bytes += argument.size() + 1;
       if (!PartWriter::can_hold(bytes, command_bytes)) {
-        at(recipe_->place, [&] { refuse_large_task(task.id, command_bytes); });
+        at(graph_.place(task), [&] { refuse_large_task(task.id, command_bytes); });
       }
       writer.end_task(bytes);
     }
@@ -95,7 +95,6 @@ class Drafter {
  private:
   void start_recipe(const Recipe& recipe) {
     recipe_ = &recipe;
-    recipe_policies_ = {};
     script_.reset();
     if (recipe.command && recipe.command->words.shell()) script_.emplace(recipe.command->words);
   }
@@ -103,7 +102,7 @@ class Drafter {
   std::uint32_t policy_of(const Task& task) {
     const auto shares_file = [&](const Use& use) { return use.writes && writers_[use.file] == several_writers; };
     const bool exclusive = !replay_scale_ && std::ranges::any_of(task.uses, shares_file);
-    std::optional<std::uint32_t>& index = recipe_policies_.at(exclusive ? 1 : 0);
+    std::optional<std::uint32_t>& index = recipe_policies_[task.recipe].at(exclusive ? 1 : 0);
     if (!index) {
       const Recipe plain;
       pb::Policy policy = make_policy(replay_scale_ ? plain : *recipe_, defaults_, exclusive);
@@ -131,6 +130,7 @@ class Drafter {
     } else {
       fill_files(task, index, command);
       fill_command(*recipe_->command, command);
+      for (std::string_view rest = task.arguments; !rest.empty();) command.add_argv()->assign(take_argument(rest));
     }
   }
 
@@ -141,6 +141,9 @@ class Drafter {
       const std::string& name = graph_.files[use.file].name;
       if (use.reads) inputs_.emplace_back(name);
       if (use.writes) outputs_.emplace_back(name);
+      if (use.is_stdin) command.set_stdin_file(name);
+      if (use.is_stdout) command.set_stdout_file(name);
+      if (use.is_stderr) command.set_stderr_file(name);
       if (use.optional) continue;
       // A task that alone reads and writes a file may be the one that creates it.
       if (use.reads && writers_[use.file] != index) command.add_inputs(name);
@@ -158,9 +161,6 @@ class Drafter {
       expand_arguments(pattern.words, row_, command);
     }
     for (const pb::Template::Word& setting : pattern.env) expand_word(setting, row_, *command.add_env());
-    if (!pattern.stdin_file.empty()) command.set_stdin_file(pattern.stdin_file);
-    if (!pattern.stdout_file.empty()) command.set_stdout_file(pattern.stdout_file);
-    if (!pattern.stderr_file.empty()) command.set_stderr_file(pattern.stderr_file);
     if (command.argv().empty()) refuse(recipe_->place, "{} has an empty command. Name a program.", step_.id());
   }
 
@@ -172,7 +172,8 @@ class Drafter {
   std::map<std::string, std::uint32_t> policies_;  // By their encoding.
 
   const Recipe* recipe_ = nullptr;
-  std::array<std::optional<std::uint32_t>, 2> recipe_policies_;  // Shared and exclusive.
+  std::vector<std::array<std::optional<std::uint32_t>, 2>> recipe_policies_{
+      graph_.recipes.size()};  // Shared and exclusive.
   std::optional<ShellScript> script_;
 
   pb::Step step_;
@@ -183,7 +184,7 @@ class Drafter {
 void check_programs(const Graph& graph) {
   for (const Task& task : graph.tasks) {
     if (const Recipe& recipe = graph.recipe(task); !recipe.command) {
-      refuse(recipe.place, "{} {} To run each task as a sleep of its recorded runtime instead, add --replay 1.",
+      refuse(graph.place(task), "{} {} To run each task as a sleep of its recorded runtime instead, add --replay 1.",
              task.id, recipe.obstacle);
     }
   }

@@ -9,14 +9,6 @@ namespace taskbag::workflow {
 
 namespace {
 
-// Where each task's edges start. The last entry is the end.
-std::vector<std::size_t> edge_starts(const Graph& graph) {
-  std::vector<std::size_t> starts(graph.tasks.size() + 1);
-  for (const Edge& edge : graph.edges) ++starts[edge.child + 1];
-  std::partial_sum(starts.begin(), starts.end(), starts.begin());
-  return starts;
-}
-
 // In `path`, each task is a parent of the one before it, and `again` is a parent of the last.
 [[noreturn]] void refuse_cycle(const Graph& graph, std::span<const TaskIndex> path, TaskIndex again) {
   constexpr std::size_t most = 12;
@@ -24,7 +16,7 @@ std::vector<std::size_t> edge_starts(const Graph& graph) {
   std::string names;
   for (const TaskIndex task : cycle | std::views::take(most)) names += graph.tasks[task].id + " waits for ";
   if (cycle.size() > most) names += fmt::format("{} more, and the last for ", cycle.size() - most);
-  refuse(graph.recipe(graph.tasks[again]).place,
+  refuse(graph.place(graph.tasks[again]),
          "the tasks form a cycle: {}{}. Remove one of these dependencies, or the input that implies it.", names,
          graph.tasks[again].id);
 }
@@ -39,6 +31,19 @@ void choose_values(const Graph& graph, const std::vector<std::uint32_t>& paramet
     values[parameter] = choices[combination % choices.size()];
     combination /= choices.size();
   }
+}
+
+std::vector<std::size_t> edge_starts(const Graph& graph) {
+  std::vector<std::size_t> starts(graph.tasks.size() + 1);
+  for (const Edge& edge : graph.edges) ++starts[edge.child + 1];
+  std::partial_sum(starts.begin(), starts.end(), starts.begin());
+  return starts;
+}
+
+std::string_view take_argument(std::string_view& arguments) {
+  const std::string_view first = arguments.substr(0, arguments.find('\0'));
+  arguments.remove_prefix(first.size() + 1);
+  return first;
 }
 
 std::vector<TaskIndex> file_writers(const Graph& graph) {

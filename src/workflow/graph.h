@@ -25,10 +25,9 @@ struct Graph;
 struct Command {
   pb::Template words;
   std::vector<pb::Template::Word> env;  // NAME=VALUE
-  std::string stdin_file, stdout_file, stderr_file;
 };
 
-// What the tasks of one step have in common. In a DAX, each task has its own.
+// What the tasks of one step, or the jobs of one program and its profiles, have in common.
 struct Recipe {
   std::string name;
   Place place;
@@ -49,10 +48,13 @@ struct File {
 
 struct Use {
   std::uint32_t file = 0;
-  bool reads = false;
-  bool writes = false;
-  bool optional = false;              // The file may be absent.
-  bool transfer = true;               // An output that is to be delivered.
+  bool reads : 1 = false;
+  bool writes : 1 = false;
+  bool optional : 1 = false;  // The file may be absent.
+  bool transfer : 1 = true;   // An output that is to be delivered.
+  bool is_stdin : 1 = false;
+  bool is_stdout : 1 = false;
+  bool is_stderr : 1 = false;
   std::optional<std::uint64_t> size;  // In bytes. The uses of one file may disagree.
 };
 
@@ -62,6 +64,8 @@ struct Task {
   std::uint32_t combination = 0;  // Of the recipe's parameters, with the last varying fastest.
   std::optional<double> runtime;  // In seconds. Zero is a measurement.
   std::vector<Use> uses;
+  std::string arguments;   // They follow the recipe's words, and each ends with a NUL.
+  std::uint32_t line = 0;  // Where it stands, if it is not made from its recipe alone.
 };
 
 struct Edge {
@@ -95,11 +99,17 @@ struct Graph {
   std::vector<std::string> warnings;
 
   const Recipe& recipe(const Task& task) const { return recipes[task.recipe]; }
+  Place place(const Task& task) const {
+    return {recipe(task).place.file, task.line != 0 ? task.line : recipe(task).place.line};
+  }
 };
 
 // Sets `values[p]` for each p in `parameters`, to its value in one of their combinations, such as a task's.
 void choose_values(const Graph& graph, const std::vector<std::uint32_t>& parameters, std::size_t combination,
                    std::vector<std::string_view>& values);
+
+// Removes the first of a task's arguments from `arguments`, and returns it.
+std::string_view take_argument(std::string_view& arguments);
 
 // Who writes each file.
 inline constexpr TaskIndex no_writer = ~TaskIndex{0};
@@ -108,6 +118,8 @@ std::vector<TaskIndex> file_writers(const Graph& graph);
 // One size for each file: its writer's, else the largest.
 std::vector<std::optional<std::uint64_t>> file_sizes(const Graph& graph);
 
+// Where each task's edges start, once they are sorted. The last entry is the end.
+std::vector<std::size_t> edge_starts(const Graph& graph);
 // Parents come before their children. Refuses a cycle, and names its tasks.
 std::vector<TaskIndex> run_order(const Graph& graph);
 

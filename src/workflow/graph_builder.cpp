@@ -21,8 +21,27 @@ std::uint32_t FileIndex::add(std::string_view name, std::size_t line) {
   return *known_.insert(static_cast<std::uint32_t>(files_->size() - 1)).first;
 }
 
+Use& UseMerger::use(std::vector<Use>& uses, std::uint32_t file) {
+  if (file >= positions_.size()) positions_.resize(file + 1);
+  std::uint32_t& position = positions_[file];
+  if (position >= uses.size() || uses[position].file != file) {
+    position = static_cast<std::uint32_t>(uses.size());
+    uses.push_back({.file = file});
+  }
+  return uses[position];
+}
+
 void settle_edges(Graph& graph) {
-  std::ranges::sort(graph.edges);
+  // By child with a counting sort, which leaves only each task's few parents to compare.
+  std::vector<std::size_t> ends = edge_starts(graph);
+  std::vector<Edge> sorted(graph.edges.size());
+  for (const Edge& edge : graph.edges) sorted[ends[edge.child]++] = edge;
+  Edge* start = sorted.data();
+  for (const std::size_t end : ends) {
+    std::sort(start, sorted.data() + end);
+    start = sorted.data() + end;
+  }
+  graph.edges = std::move(sorted);
   graph.edges.erase(std::ranges::unique(graph.edges).begin(), graph.edges.end());
   run_order(graph);
 }

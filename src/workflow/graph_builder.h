@@ -43,6 +43,15 @@ class FileIndex {
   boost::unordered_flat_set<std::uint32_t, ByName, ByName> known_;
 };
 
+// Gives a task one use of each file, however often it names the file.
+class UseMerger {
+ public:
+  Use& use(std::vector<Use>& uses, std::uint32_t file);
+
+ private:
+  std::vector<std::uint32_t> positions_;  // For each file, among the uses of the last task that named it.
+};
+
 // Sorts the edges, merges repeated ones, and refuses a cycle.
 void settle_edges(Graph& graph);
 // The same, after adding an edge from each file's only writer to its readers.

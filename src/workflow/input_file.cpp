@@ -8,6 +8,7 @@
 #include <algorithm>
 #include <cerrno>
 #include <cstdint>
+#include <filesystem>
 #include <memory>
 #include <system_error>
 
@@ -17,6 +18,18 @@
 namespace taskbag::workflow {
 
 namespace {
+
+constexpr std::size_t freely_unpacked_bytes = 64 * MiB;
+
+// Stops a gzip bomb long before it has filled the memory that a file may take.
+void check_packing(gzFile file, std::string_view unpacked, const std::string& path) {
+  constexpr std::size_t tightest = 200;
+  const z_off_t packed = gzoffset(file);
+  if (packed > 0 && unpacked.size() / tightest > static_cast<std::size_t>(packed)) {
+    refuse("{} unpacks to more than {} times its size, which is the limit past {}. If it is sound, gunzip it first.",
+           input_name(path), tightest, os::format_size(freely_unpacked_bytes));
+  }
+}
 
 // Spreadsheets and PowerShell write it, always with a byte-order mark.
 std::string from_utf16(std::string wide, const std::string& path) {
@@ -48,6 +61,8 @@ std::string read_bytes(const std::string& path, std::size_t limit) {
   if (!file) refuse_errno();
 
   std::string content;
+  std::error_code no_size;
+  if (const auto size = std::filesystem::file_size(path, no_size); !no_size && size <= limit) content.reserve(size);
   std::string block(64 * KiB, '\0');
   for (int got = 0; (got = gzread(file.get(), block.data(), static_cast<unsigned>(block.size()))) > 0;) {
     const auto size = static_cast<std::size_t>(got);
@@ -56,6 +71,7 @@ std::string read_bytes(const std::string& path, std::size_t limit) {
              os::format_size(limit));
     }
     content.append(block, 0, size);
+    if (content.size() > freely_unpacked_bytes && gzdirect(file.get()) == 0) check_packing(file.get(), content, path);
   }
   int status = Z_OK;
   gzerror(file.get(), &status);

@@ -1,8 +1,9 @@
 #include "workflow/reader.h"
 
-#include "workflow/dax_reader.h"
 #include "workflow/input_file.h"
+#include "workflow/pegasus/hierarchy.h"
 #include "workflow/spelling.h"
+#include "workflow/wfformat_reader.h"
 #include "workflow/yaml_reader.h"
 
 namespace taskbag::workflow {
@@ -10,28 +11,31 @@ namespace taskbag::workflow {
 namespace {
 
 // Looks at the text, because Pegasus's files need not be valid YAML until their variables are filled in.
-bool has_top_level_key(std::string_view text, std::string_view key) {
-  return text.starts_with(key) || text.find(fmt::format("\n{}", key)) != std::string_view::npos;
+bool starts_as_pegasus_yaml(std::string_view text) {
+  while (!text.empty()) {
+    const std::string_view line = take_line(text);
+    if (line.starts_with("steps:")) return false;
+    if (line.starts_with("pegasus:") || line.starts_with("jobDependencies:")) return true;
+  }
+  return false;
 }
 
-[[noreturn]] void refuse_format(const std::filesystem::path& file, std::string_view format) {
-  refuse("{} is {}, which this version cannot read. It reads Pegasus DAX and taskbag's own YAML.", file.native(),
-         format);
+bool is_pegasus_yaml(const YamlNode& root) {
+  const YamlNode* jobs = root.find("jobs");
+  return root.find("steps") == nullptr &&
+         (root.find("pegasus") != nullptr || (jobs != nullptr && jobs->kind == YamlNode::Kind::list));
 }
 
 Graph read_by_content(const std::filesystem::path& file, const ReadOptions& options) {
-  std::string content = read_text(file);
-  const std::string_view text = trim(content);
-  if (text.starts_with('<')) return read_dax(file, std::move(content), options);
-  const auto has = [&](std::string_view part) { return text.find(part) != std::string_view::npos; };
-  if (text.starts_with('{') && has(R"("workflow")") && !has(R"("steps")")) refuse_format(file, "WfFormat JSON");
-  if (has_top_level_key(text, "pegasus:") && !has_top_level_key(text, "steps:")) refuse_format(file, "Pegasus YAML");
-  const YamlTree tree(content, file);
-  if (tree.root().find("steps") == nullptr &&
-      (tree.root().find("pegasus") != nullptr || tree.root().find("jobDependencies") != nullptr)) {
-    refuse_format(file, "Pegasus YAML");
+  std::string text = read_text(file);
+  if (trim(text).starts_with('{')) {
+    if (std::optional<Graph> trace = read_wfformat(file, text)) return std::move(*trace);
   }
-  return read_yaml(file, tree.root());
+  if (!trim(text).starts_with('<') && !starts_as_pegasus_yaml(text)) {
+    const YamlTree tree(text, file);
+    if (!is_pegasus_yaml(tree.root())) return read_yaml(file, tree.root());
+  }
+  return pegasus::Hierarchy(options).read(file, std::move(text));
 }
 
 }  // namespace

@@ -91,7 +91,7 @@ std::vector<StagedInput> locate_inputs(const Graph& graph) {
       const bool changed = writers[use.file] == index;
       if (!use.reads || found[use.file] || (writers[use.file] != no_writer && !changed)) continue;
       const File& file = graph.files[use.file];
-      Place place = graph.recipe(task).place;
+      Place place = graph.place(task);
       if (file.line != 0) place.line = file.line;
       if (const auto source = find_source(graph, file)) {
         found[use.file] = true;

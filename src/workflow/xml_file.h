@@ -11,19 +11,34 @@
 
 namespace taskbag::workflow {
 
-// A parsed XML file that knows where its nodes stand. It refuses entity declarations, so none is expanded or fetched.
+// An XML file, parsed a slice at a time so that a large one takes little memory. Each slice is a root element with some
+// of the file's top-level elements. It refuses entity declarations, so none is expanded or fetched.
 class XmlFile {
  public:
-  XmlFile(std::string name, std::string text);
+  // A slice ends before one of the `openings`, such as "<job". `text` must outlive this.
+  XmlFile(std::string name, std::string_view text, std::vector<std::string_view> openings);
 
+  // False after the last. It ends the life of the nodes before.
+  bool next_slice();
   pugi::xml_node root() const { return document_.document_element(); }
-  Place place(pugi::xml_node node) const { return place(node.offset_debug()); }
+  std::size_t line(pugi::xml_node node) const { return line(node.offset_debug()); }
+  Place place(pugi::xml_node node) const { return {name_, line(node)}; }
 
  private:
-  Place place(std::ptrdiff_t offset) const;
+  std::size_t line(std::ptrdiff_t offset) const;
+  std::size_t find_cut(std::size_t least) const;
+  pugi::xml_parse_result parse(std::size_t length, std::string_view closing);
+  void check_prolog() const;
 
   std::string name_;
-  std::string text_;  // The nodes point into it.
+  std::string_view rest_;
+  std::vector<std::string_view> openings_;
+  std::string opening_;  // The root's start tag, which every slice but the first lacks.
+  std::string closing_;
+  pugi::xml_encoding encoding_ = pugi::encoding_auto;
+
+  std::string slice_;  // The nodes point into it.
+  std::size_t first_line_ = 1;
   std::vector<std::ptrdiff_t> line_ends_;
   pugi::xml_document document_;
 };

@@ -4,11 +4,14 @@
 #include <libfyaml.h>
 
 #include <algorithm>
+#include <cstring>
 #include <map>
 #include <memory>
+#include <utility>
 
 #include "os/text.h"
 #include "workflow/input_file.h"
+#include "workflow/plain_yaml.h"
 #include "workflow/refusal.h"
 #include "workflow/spelling.h"
 
@@ -18,7 +21,6 @@ namespace {
 
 using Kind = YamlNode::Kind;
 
-constexpr std::size_t deepest_nesting = 64;
 constexpr std::size_t most_aliased_bytes = 64 * MiB;  // What all aliases together would take if written out.
 
 std::string text_of(fy_token* token) {
@@ -30,12 +32,20 @@ std::string text_of(fy_token* token) {
 // libfyaml takes a bad byte in a comment for the end of the file, and drops the rest without a word.
 void check_encoding(std::string_view text, const std::string& file) {
   namespace utf = boost::locale::utf;
-  Place place{file, 1};
   for (const char* next = text.begin(); next != text.end();) {
+    if (std::uint64_t eight = 0; std::cmp_greater_equal(text.end() - next, sizeof eight)) {
+      std::memcpy(&eight, next, sizeof eight);
+      if ((eight & 0x8080'8080'8080'8080) == 0) {
+        next += sizeof eight;
+        continue;
+      }
+    }
+    const char* start = next;
     const utf::code_point letter = utf::utf_traits<char>::decode(next, text.end());
-    if (letter == utf::illegal || letter == utf::incomplete)
-      refuse(place, "this is not UTF-8. Save the file as UTF-8.");
-    if (letter == '\n') ++place.line;
+    if (letter == utf::illegal || letter == utf::incomplete) {
+      refuse(Place{file, static_cast<std::size_t>(std::count(text.begin(), start, '\n')) + 1},
+             "this is not UTF-8. Save the file as UTF-8.");
+    }
   }
 }
 
@@ -90,10 +100,11 @@ class Events {
 
 class Composer {
  public:
-  Composer(Events& events, std::deque<YamlNode>& nodes) : events_(events), nodes_(nodes) {}
+  Composer(Events& events, std::deque<YamlNode>& nodes, const LongLists& lists)
+      : events_(events), nodes_(nodes), lists_(lists) {}
 
   // Makes the node that starts at the current event.
-  const YamlNode* compose(std::size_t depth) {
+  const YamlNode* compose(std::size_t depth, std::string_view top_key = {}) {
     const fy_event& event = events_.current();
     if (event.type == FYET_ALIAS) return follow(text_of(event.alias.anchor));
     if (depth > deepest_nesting) {
@@ -112,13 +123,26 @@ class Composer {
     } else if (event.type == FYET_SEQUENCE_START) {
       anchor = text_of(event.sequence_start.anchor);
       node.kind = Kind::list;
-      while (events_.advance() != FYET_SEQUENCE_END) node.items.push_back(compose(depth + 1));
+      const bool is_long = anchor.empty() && lists_.has(top_key);
+      while (events_.advance() != FYET_SEQUENCE_END) {
+        const std::size_t kept = nodes_.size();
+        const YamlNode* item = compose(depth + 1);
+        if (is_long) {
+          lists_.take(top_key, *item);
+          nodes_.resize(std::max(kept, anchored_nodes_));
+        } else {
+          node.items.push_back(item);
+        }
+      }
     } else {
       anchor = text_of(event.mapping_start.anchor);
       node.kind = Kind::map;
       compose_entries(node, depth);
     }
-    if (!anchor.empty()) anchors_[anchor] = {&node, bytes_ - before};
+    if (!anchor.empty()) {
+      anchors_[anchor] = {&node, bytes_ - before};
+      anchored_nodes_ = nodes_.size();
+    }
     return &node;
   }
 
@@ -151,7 +175,7 @@ class Composer {
     while (events_.advance() != FYET_MAPPING_END) {
       const YamlNode* key = compose(depth + 1);
       events_.advance();
-      const YamlNode* value = compose(depth + 1);
+      const YamlNode* value = compose(depth + 1, depth == 0 ? key->text : std::string_view());
       if (key->kind != Kind::scalar)
         refuse(place_of(*key), "a key must be text. Put quotes around values with braces.");
       if (const auto [first, fresh] = lines.emplace(key->text, key->line); !fresh) {
@@ -173,8 +197,10 @@ class Composer {
 
   Events& events_;
   std::deque<YamlNode>& nodes_;
+  const LongLists& lists_;
   std::map<std::string, Anchor> anchors_;
-  std::size_t bytes_ = 0;  // Of the document so far, with its aliases written out.
+  std::size_t anchored_nodes_ = 0;  // An alias may still point to any node before this one.
+  std::size_t bytes_ = 0;           // Of the document so far, with its aliases written out.
   std::size_t aliased_bytes_ = 0;
 };
 
@@ -185,18 +211,30 @@ const YamlNode* YamlNode::find(std::string_view key) const {
   return found == entries.end() ? nullptr : found->value;
 }
 
-YamlTree::YamlTree(std::string_view text, const std::string& file) {
+bool LongLists::has(std::string_view key) const { return std::ranges::count(keys, key) > 0; }
+
+YamlTree::YamlTree(std::string_view text, const std::string& file, const LongLists& lists) {
   check_encoding(text, file);
+  std::size_t taken = 0;
+  if (!lists.keys.empty()) root_ = read_plain_yaml(text, lists, nodes_, taken);
+  if (root_ != nullptr) return;
+  nodes_.clear();
+  std::size_t seen = 0;
+  const LongLists untaken{lists.keys, [&](std::string_view key, const YamlNode& item) {
+                            if (seen++ >= taken) lists.take(key, item);
+                          }};
+  const LongLists none;
   Events events(text, file);
   for (fy_event_type type = events.advance(); type != FYET_STREAM_END; type = events.advance()) {
     if (type != FYET_DOCUMENT_START) continue;
     events.advance();
-    const YamlNode* document = Composer(events, nodes_).compose(0);
-    if (document != &root() && document->kind != Kind::empty) {
+    const YamlNode* document = Composer(events, nodes_, root_ == nullptr ? untaken : none).compose(0);
+    if (root_ == nullptr) root_ = document;
+    if (document != root_ && document->kind != Kind::empty) {
       refuse(Place{file, document->line}, "a second document starts here. Give each workflow a file of its own.");
     }
   }
-  if (nodes_.empty()) nodes_.push_back({.line = 1});
+  if (root_ == nullptr) root_ = &nodes_.emplace_back(YamlNode{.line = 1});
 }
 
 }  // namespace taskbag::workflow

@@ -3,6 +3,7 @@
 #include <cstddef>
 #include <cstdint>
 #include <deque>
+#include <functional>
 #include <string>
 #include <string_view>
 #include <vector>
@@ -27,17 +28,29 @@ struct YamlNode {
   std::vector<Entry> entries;  // With those that "<<" merges in.
 };
 
+// Lists under these top-level keys are handed over an item at a time and not kept, so a large file takes little memory.
+// A list that an anchor or an alias stands for stays in the tree.
+struct LongLists {
+  std::vector<std::string_view> keys;
+  std::function<void(std::string_view key, const YamlNode& item)> take;
+
+  bool has(std::string_view key) const;
+};
+
+inline constexpr std::size_t deepest_nesting = 64;
+
 // One YAML document. It refuses repeated keys, and nesting or aliases past a limit.
 class YamlTree {
  public:
-  YamlTree(std::string_view text, const std::string& file);
+  YamlTree(std::string_view text, const std::string& file, const LongLists& lists = {});
   YamlTree(const YamlTree&) = delete;
   YamlTree& operator=(const YamlTree&) = delete;
 
-  const YamlNode& root() const { return nodes_.front(); }
+  const YamlNode& root() const { return *root_; }
 
  private:
   std::deque<YamlNode> nodes_;  // An alias is a second pointer to its node.
+  const YamlNode* root_ = nullptr;
 };
 
 }  // namespace taskbag::workflow

@@ -1,4 +1,5 @@
 #include "cli/command.h"
+#include "cli/export/dot.h"
 #include "cli/json.h"
 #include "os/text.h"
 #include "workflow/reader.h"
@@ -8,8 +9,13 @@ namespace taskbag::cli {
 namespace {
 
 Exit run(const Arguments& arguments, Console& console) {
+  if (arguments.json()) arguments.refuse_any({"--dot"}, "is a format of its own. Leave out --json.");
   const workflow::Graph graph = workflow::read_workflow(arguments.text("WORKFLOW"));
   for (const std::string& warning : graph.warnings) console.notice(warning);
+  if (arguments.has("--dot")) {
+    console.out(dot_drawing(graph));
+    return Exit::ok;
+  }
   const double total = workflow::total_runtime(graph);
   const double path = workflow::critical_path(graph);
   if (arguments.json()) {
@@ -29,10 +35,11 @@ Exit run(const Arguments& arguments, Console& console) {
 
 Command inspect_command() {
   return {"inspect",
-          "Check a workflow file, and print its size",
-          {{"WORKFLOW", "", "The file"}},
+          "Check a workflow file, and print its size or draw it",
+          {{"WORKFLOW", "", "The file"}, {"--dot", "", "Print the graph for Graphviz"}},
           R"(
-  taskbag inspect montage.dax --json)",
+  taskbag inspect montage.dax --json
+  taskbag inspect montage.dax --dot | dot -Tsvg > montage.svg)",
           run};
 }
 

@@ -1,14 +1,14 @@
-#include <fcntl.h>
 #include <unistd.h>
 
 #include <filesystem>
+#include <utility>
 
 #include "cli/command.h"
 #include "cli/json.h"
+#include "cli/output_file.h"
 #include "cli/plan/choices.h"
 #include "cli/plan/page.h"
 #include "cli/plan/plan_file.h"
-#include "os/file.h"
 #include "os/text.h"
 #include "planner/machines_file.h"
 
@@ -45,16 +45,6 @@ void check_outputs(const Arguments& arguments, std::vector<std::string> taken) {
              std::generic_category().message(errno));
     }
     taken.push_back(file);
-  }
-}
-
-void write_output(const std::string& file, std::string_view content) {
-  try {
-    const os::Fd fd(::open(file.c_str(), O_WRONLY | O_CREAT | O_TRUNC | O_CLOEXEC, 0666));
-    if (!fd) os::throw_errno("Cannot write to " + file);
-    os::write_all(fd.get(), content, file);
-  } catch (const Error& error) {
-    refuse("{}. Name another file.", error.what());
   }
 }
 

@@ -3,69 +3,13 @@
 #include <boost/property_tree/json_parser.hpp>
 #include <zlib.h>
 
-#include "drafts.h"
 #include "workflow/input_file.h"
+#include "workflows.h"
 
 namespace taskbag::workflow {
 namespace {
 
 namespace fs = std::filesystem;
-
-struct Drafted {
-  pb::Step step;
-  pb::Policy policy;
-  std::vector<std::uint32_t> parents;
-};
-
-std::vector<Drafted> tasks_of(const Draft& draft) {
-  std::vector<Drafted> tasks;
-  for (const pb::Tasks& part : draft.parts) {
-    auto parent = part.parents().begin();
-    int index = 0;
-    for (const std::string& encoded : split(part.steps())) {
-      Drafted& task = tasks.emplace_back();
-      EXPECT_TRUE(task.step.ParseFromString(encoded));
-      task.policy = draft.spec.policies(static_cast<int>(part.policies(index)));
-      for (std::uint32_t left = part.parent_counts(index++); left > 0; --left) task.parents.push_back(*parent++);
-    }
-  }
-  return tasks;
-}
-
-// "id < parent parent" for each task.
-Words outline(const Draft& draft) {
-  const std::vector<Drafted> tasks = tasks_of(draft);
-  Words lines;
-  for (const Drafted& task : tasks) {
-    lines.push_back(task.step.id() + (task.parents.empty() ? "" : " <"));
-    for (const std::uint32_t parent : task.parents) lines.back() += " " + tasks.at(parent).step.id();
-  }
-  return lines;
-}
-
-std::string describe(const pb::Policy& policy) {
-  std::string text;
-  for (const pb::Resource& need : policy.needs()) text += fmt::format("{}={} ", need.name(), need.amount());
-  return fmt::format("{}retries={} timeout={}{}", text, policy.retries(), policy.timeout() / 1'000'000,
-                     policy.exclusive() ? " exclusive" : "");
-}
-
-class Workflow : public InScratch {
- protected:
-  static Draft draft(std::string_view text, const fs::path& file = "flow") {
-    return draft_workflow(read_workflow(write(file, text)), {}, std::nullopt);
-  }
-  static std::string refused(std::string_view text) {
-    return refusal([&] { draft(text); });
-  }
-  // In the order of the file, which must be a run order.
-  std::string run_all(const Draft& draft) const {
-    stage_inputs(draft.staged_inputs);
-    std::string output;
-    for (const Drafted& task : tasks_of(draft)) output += run(task.step.command(), draft.spec.directory());
-    return output;
-  }
-};
 
 using Yaml = Workflow;
 
@@ -362,12 +306,9 @@ TEST_F(Samples, EachGivesItsFactsOrItsRefusal) {
   for (const auto& entry : expected) {
     SCOPED_TRACE(entry.first);
     const auto& facts = entry.second;
-    const auto format = facts.get<std::string>("format");
     const auto invalid = facts.get<std::string>("invalid", "");
     const auto read = [&] { return read_workflow(sample(entry.first)); };
-    if (format != "dax") {
-      EXPECT_THAT(refusal(read), HasSubstr(format == "wfformat" ? "is WfFormat" : "is Pegasus YAML"));
-    } else if (!invalid.empty()) {
+    if (!invalid.empty()) {
       EXPECT_THAT(refusal(read), HasSubstr(invalid == "cycle" ? "form a cycle" : "is repeated"));
     } else {
       const Graph graph = read();

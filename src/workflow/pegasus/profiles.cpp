@@ -1,17 +1,15 @@
-#include "workflow/pegasus_job.h"
+#include "workflow/pegasus/profiles.h"
 
-#include <algorithm>
 #include <cctype>
-#include <charconv>
-#include <cmath>
 #include <initializer_list>
 
 #include "os/text.h"
 #include "taskbag/limits.h"
+#include "workflow/amounts.h"
 #include "workflow/placeholders.h"
 #include "workflow/spelling.h"
 
-namespace taskbag::workflow {
+namespace taskbag::workflow::pegasus {
 
 namespace {
 
@@ -27,10 +25,6 @@ const Profiles::value_type* first_profile(const Profiles& profiles, Keys keys) {
 std::optional<double> first_number(const Profiles& profiles, Keys keys) {
   const auto* profile = first_profile(profiles, keys);
   return profile == nullptr ? std::nullopt : std::optional(parse_number(profile->second, profile->first.second));
-}
-
-std::uint64_t whole(double number, double most) {
-  return static_cast<std::uint64_t>(std::ceil(std::clamp(number, 0.0, most)));
 }
 
 }  // namespace
@@ -72,42 +66,40 @@ void apply_profiles(const Profiles& profiles, Recipe& recipe) {
   }
 }
 
-std::optional<double> profiled_runtime(const Profiles& profiles) {
-  return first_number(profiles, {{"pegasus", "runtime"}, {"pegasus", "job.runtime"}});
+std::optional<double> take_runtime(Profiles& profiles) {
+  if (profiles.empty()) return std::nullopt;
+  const Keys keys{{"pegasus", "runtime"}, {"pegasus", "job.runtime"}};
+  const std::optional<double> runtime = first_number(profiles, keys);
+  std::erase_if(profiles, [](const auto& profile) {
+    return profile.first.second.ends_with("runtime") && profile.first.first == "pegasus";
+  });
+  return runtime;
 }
 
-double parse_number(std::string_view text, std::string_view what) {
-  const std::string_view digits = trim(text);
-  double number = 0;
-  const auto [end, error] = std::from_chars(digits.begin(), digits.end(), number);
-  if (error != std::errc() || end != digits.end() || !std::isfinite(number)) {
-    refuse(R"({} is "{:.80}", which is not a number. Write one such as 12 or 0.5.)", what, text);
-  }
-  return number;
-}
-
-std::optional<std::vector<std::string>> split_arguments(std::string_view text) {
-  std::vector<std::string> words;
+std::optional<std::string> split_arguments(std::string_view text) {
+  std::string words;
+  words.reserve(text.size());
   bool in_word = false;
   char quote = 0;
   for (std::size_t i = 0; i < text.size(); ++i) {
     const char c = text[i];
     if (quote == 0 && std::isspace(static_cast<unsigned char>(c)) != 0) {
-      in_word = false;
+      if (std::exchange(in_word, false)) words += '\0';
       continue;
     }
-    if (!std::exchange(in_word, true)) words.emplace_back();
+    in_word = true;
     if (quote != '\'' && text.substr(i).starts_with("\\\"")) {
-      words.back() += text[++i];
+      words += text[++i];
     } else if (quote == 0 && (c == '"' || c == '\'')) {
       quote = c;
     } else if (c == quote) {
       quote = 0;
     } else {
-      words.back() += c;
+      words += c;
     }
   }
+  if (in_word) words += '\0';
   return quote == 0 ? std::optional(std::move(words)) : std::nullopt;
 }
 
-}  // namespace taskbag::workflow
+}  // namespace taskbag::workflow::pegasus

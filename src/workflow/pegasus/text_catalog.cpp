@@ -1,12 +1,10 @@
-#include "workflow/pegasus_catalog.h"
-
 #include <algorithm>
-#include <cstdlib>
 
 #include "workflow/input_file.h"
+#include "workflow/pegasus/catalog.h"
 #include "workflow/spelling.h"
 
-namespace taskbag::workflow {
+namespace taskbag::workflow::pegasus {
 
 namespace {
 
@@ -57,17 +55,6 @@ class Tokens {
   Place place_;
 };
 
-Transformation parse_label(std::string_view label) {
-  Transformation parsed;
-  if (const std::size_t colons = label.find("::"); colons != std::string_view::npos) {
-    parsed.space = label.substr(0, colons);
-    label.remove_prefix(colons + 2);
-  }
-  parsed.name = label.substr(0, label.find(':'));
-  parsed.version = label.substr(std::min(label.size(), parsed.name.size() + 1));
-  return parsed;
-}
-
 // Reads the values that follow `key`.
 void read_setting(Tokens& tokens, const std::string& key, Location& location, const fs::path& base) {
   const std::string value = tokens.take();
@@ -78,6 +65,8 @@ void read_setting(Tokens& tokens, const std::string& key, Location& location, co
     tokens.take();
   } else if (key == "pfn") {
     location.address = resolve_address(value, base);
+  } else if (key == "container") {
+    location.container = value;
   } else if (key == "type") {
     location.installed = fold_case(value) == "installed";
   }
@@ -101,7 +90,9 @@ std::vector<Location> read_sites(Tokens& tokens, const fs::path& base) {
   return sites;
 }
 
-void read_programs(const fs::path& file, Catalog& catalog) {
+}  // namespace
+
+void read_text_programs(const fs::path& file, Catalog& catalog) {
   const std::string text = read_text(file);
   for (Tokens tokens(text, {file, 1}); !tokens.at_end();) {
     const std::string kind = tokens.take();
@@ -112,84 +103,31 @@ void read_programs(const fs::path& file, Catalog& catalog) {
 }
 
 // Each line is: NAME ADDRESS [site="SITE"]...
-void read_replicas(const fs::path& file, Catalog& catalog) {
+void read_text_replicas(const fs::path& file, Catalog& catalog) {
   const std::string content = read_text(file);
   Place place{file, 1};
   for (std::string_view text = content; !text.empty(); ++place.line) {
     const std::string_view line = trim(take_line(text));
     if (line.empty() || line.starts_with('#')) continue;
     const auto words = split_arguments(line);
-    if (!words || words->size() < 2) refuse(place, R"(this is no replica. Write: NAME /path site="local")");
-    Location location{.address = resolve_address((*words)[1], file.parent_path())};
-    for (const std::string& word : std::span(*words).subspan(2)) {
+    if (!words || std::ranges::count(*words, '\0') < 2) {
+      refuse(place, R"(this is no replica. Write: NAME /path site="local")");
+    }
+    std::string_view rest = *words;
+    const std::string name(take_argument(rest));
+    Location location{.address = resolve_address(take_argument(rest), file.parent_path())};
+    bool is_pattern = false;
+    while (!rest.empty()) {
+      const std::string_view word = take_argument(rest);
       if (word.starts_with("site=") || word.starts_with("pool=")) location.site = word.substr(word.find('=') + 1);
+      if (word == "regex=true") is_pattern = true;
     }
-    catalog.replicas[words->front()].push_back(std::move(location));
-  }
-}
-
-std::string fill_variables(std::string_view text) {
-  std::string filled;
-  for (;;) {
-    const std::size_t open = text.find("${");
-    const std::size_t close = text.find('}', open);
-    if (close == std::string_view::npos) return filled.append(text);
-    const char* value = std::getenv(std::string(text.substr(open + 2, close - open - 2)).c_str());
-    filled.append(text.substr(0, value != nullptr ? open : close + 1)).append(value != nullptr ? value : "");
-    text.remove_prefix(close + 1);
-  }
-}
-
-}  // namespace
-
-std::string Transformation::label() const {
-  return (space.empty() ? "" : space + "::") + name + (version.empty() ? "" : ":" + version);
-}
-
-void Catalog::add_files(const fs::path& directory) {
-  std::error_code error;
-  for (const char* name : {"tc.txt", "tc.text", "tc.data"}) {
-    if (fs::is_regular_file(directory / name, error)) read_programs(directory / name, *this);
-  }
-  for (const char* name : {"rc.txt", "rc.data"}) {
-    if (fs::is_regular_file(directory / name, error)) read_replicas(directory / name, *this);
-  }
-}
-
-std::vector<Location> Catalog::find_program(const Transformation& wanted, std::string_view site) const {
-  std::vector<Location> found;
-  std::size_t matches = 0;
-  for (auto entry = programs.lower_bound({wanted.space, wanted.name, ""});
-       entry != programs.end() && entry->first.space == wanted.space && entry->first.name == wanted.name; ++entry) {
-    const bool exact = entry->first.version == wanted.version;
-    if (entry->second.empty() || (!exact && !entry->first.version.empty() && !wanted.version.empty())) continue;
-    found = entry->second;
-    matches = exact ? 1 : matches + 1;
-    if (exact) break;
-  }
-  if (matches > 1) return {};
-  const auto at_first_site = [&](const Location& location) { return location.site == found.front().site; };
-  if (!found.empty() && (prefer_site(found, site) > 0 || std::ranges::all_of(found, at_first_site))) found.resize(1);
-  return found;
-}
-
-std::size_t prefer_site(std::vector<Location>& locations, std::string_view site) {
-  auto placed = locations.begin();
-  for (const std::string_view wanted : {site, std::string_view("local")}) {
-    for (auto next = placed; next != locations.end() && !wanted.empty(); ++next) {
-      if (next->site == wanted) std::rotate(placed++, next, next + 1);
+    if (is_pattern) {
+      at(place, [&] { catalog.patterns.emplace_back(name, std::vector{location}); });
+    } else {
+      catalog.replicas[name].push_back(std::move(location));
     }
   }
-  return static_cast<std::size_t>(placed - locations.begin());
 }
 
-std::string resolve_address(std::string_view pfn, const fs::path& base) {
-  std::string address = fill_variables(trim(pfn));
-  for (const std::string_view scheme : {"file://localhost", "file://", "file:"}) {
-    if (address.starts_with(scheme)) address.erase(0, scheme.size());
-  }
-  if (address.find("://") != std::string::npos || address.starts_with("${")) return address;
-  return (base / address).lexically_normal();
-}
-
-}  // namespace taskbag::workflow
+}  // namespace taskbag::workflow::pegasus

@@ -5,12 +5,11 @@
 #include <string>
 #include <string_view>
 #include <utility>
-#include <vector>
 
 #include "workflow/graph.h"
 
 // What a Pegasus job means, whichever format states it.
-namespace taskbag::workflow {
+namespace taskbag::workflow::pegasus {
 
 // Values by namespace and key.
 using Profiles = std::map<std::pair<std::string, std::string>, std::string>;
@@ -22,12 +21,11 @@ Profiles overlay(Profiles weaker, const Profiles& stronger);
 
 // Sets the recipe's needs, retries and timeout, and its command's environment.
 void apply_profiles(const Profiles& profiles, Recipe& recipe);
-std::optional<double> profiled_runtime(const Profiles& profiles);
+// Removes the runtime from the profiles, and returns it.
+std::optional<double> take_runtime(Profiles& profiles);
 
-// Refuses anything but a finite number. `what` names it in the message.
-double parse_number(std::string_view text, std::string_view what);
+// Splits at white space, and honours and removes quotes. Each word ends with a NUL, as in a task's arguments.
+// Nothing if a quote is left open.
+std::optional<std::string> split_arguments(std::string_view text);
 
-// Splits at white space, and honours and removes quotes. Nothing if a quote is left open.
-std::optional<std::vector<std::string>> split_arguments(std::string_view text);
-
-}  // namespace taskbag::workflow
+}  // namespace taskbag::workflow::pegasus

@@ -1,0 +1,15 @@
+#pragma once
+
+#include <filesystem>
+#include <optional>
+#include <string_view>
+
+#include "workflow/graph.h"
+
+namespace taskbag::workflow {
+
+// WfFormat 1.0 to 1.5, by the keys that are present. `text` is the content of `file`.
+// Nothing if it is a YAML workflow, which may start with a brace too.
+std::optional<Graph> read_wfformat(const std::filesystem::path& file, std::string_view text);
+
+}  // namespace taskbag::workflow
