@@ -1,8 +1,10 @@
 #include "workflow/wfformat_reader.h"
 
+#include <algorithm>
 #include <array>
 #include <deque>
 #include <tuple>
+#include <utility>
 
 #include "workflow/amounts.h"
 #include "workflow/declared_edges.h"
@@ -121,7 +123,7 @@ class WfFormatReader final : public JsonVisitor {
     graph_.directory = std::filesystem::current_path();
     const TaskIds ids = choose_ids();
     ids.check();
-    edges_.add_to(graph_, ids);
+    std::exchange(edges_, {}).add_to(graph_, ids);
     join_runs(ids);
     sizes_.resize(graph_.files.size());
     for (TaskIndex index = 0; index < graph_.tasks.size(); ++index) {
@@ -316,14 +318,16 @@ class WfFormatReader final : public JsonVisitor {
 
 }  // namespace
 
-std::optional<Graph> read_wfformat(const std::filesystem::path& file, std::string_view text) {
+std::optional<Graph> read_wfformat(const std::filesystem::path& file, std::string& text) {
   WfFormatReader reader(file);
   try {
     walk_json(text, file, reader);
   } catch (const Error&) {
     if (reader.is_recognised()) throw;
   }
-  return reader.is_recognised() ? std::optional(reader.finish()) : std::nullopt;
+  if (!reader.is_recognised()) return std::nullopt;
+  std::string().swap(text);  // It may be as large as the graph.
+  return reader.finish();
 }
 
 }  // namespace taskbag::workflow
