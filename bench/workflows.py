@@ -17,7 +17,7 @@ WIDTH = 1_000
 
 
 def parents(task: int) -> list[int]:
-    """Tasks stand in layers. Each writes one file, reads that of the task above it, and also waits for its neighbour."""
+    """Tasks stand in layers. Each writes one file, reads that of the task above it, and waits for its neighbour."""
     return [] if task < WIDTH else [task - WIDTH, (task // WIDTH - 1) * WIDTH + (task + 1) % WIDTH]
 
 
