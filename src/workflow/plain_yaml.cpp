@@ -118,21 +118,26 @@ class Parser {
     skip_spaces();
   }
 
+  void find_flow_content() {
+    find_content();
+    require(column() > indent_);
+  }
+
   const YamlNode* flow(std::size_t depth) {
     require(depth < deepest_nesting);
     if (!at_flow()) return scalar(flow_stops);
     const char close = *next_++ == '[' ? ']' : '}';
     YamlNode& node = make(close == ']' ? Kind::list : Kind::map);
-    for (find_content(); peek() != close; find_content()) {
+    for (find_flow_content(); peek() != close; find_flow_content()) {
       if (node.kind == Kind::list) {
         node.items.push_back(flow(depth + 1));
       } else {
         const YamlNode* key = scalar(flow_stops);
         end_key(node, *key);
-        find_content();
+        find_flow_content();
         node.entries.push_back({key, flow(depth + 1)});
       }
-      find_content();
+      find_flow_content();
       if (peek() != close) require(next_ != end_ && *next_++ == ',');
     }
     ++next_;
@@ -156,6 +161,7 @@ class Parser {
       ++next_;
       find_content();
       require(column() > indent);
+      indent_ = indent;
       const YamlNode* item = block(depth + 1);
       require(column() <= indent && peek() != '\t');
       if (is_long) {
@@ -180,6 +186,7 @@ class Parser {
   }
 
   const YamlNode* value(std::ptrdiff_t indent, std::size_t depth, std::string_view top_key) {
+    indent_ = indent;
     if (!at_line_end()) return end_line(at_flow() ? flow(depth) : scalar(block_stops));
     const YamlNode& nothing = make(Kind::empty);
     find_content();
@@ -190,6 +197,7 @@ class Parser {
   const char* end_;
   const char* line_start_;
   std::size_t line_ = 1;
+  std::ptrdiff_t indent_ = -1;  // Of the block that holds the current value.
   const LongLists& lists_;
   std::deque<YamlNode>& nodes_;
   std::vector<YamlNode*> pool_;
