@@ -11,6 +11,16 @@ constexpr double unknown_runtime = 1;
 // A job that holds no slot gains a slowdown of 1 in at most this time, however long it claims to be.
 constexpr double patience = 3600;
 
+// How many of these cores the job's limit on running tasks lets it use, going by its next task or those under way.
+double usable_cores(const bag::Job& job, double cores) {
+  const double cap = job.spec().max_running();
+  if (cap == 0) return cores;
+  const std::uint32_t policy = job.ready().empty() ? 0 : job.ready().begin()->first;
+  const double unused = std::max(cap - static_cast<double>(job.leases().size()), 0.0);
+  const auto each = static_cast<double>(job.needs(policy)[bag::Resources::cores]);
+  return std::min(cores, static_cast<double>(job.leased_cores()) + (unused * each));
+}
+
 }  // namespace
 
 std::vector<std::uint32_t> open_policies(const bag::Job& job) {
@@ -169,11 +179,7 @@ Standing Ranking::standing(const bag::Bag& bag, const bag::Job& job, const Entry
     return {.value = -static_cast<double>(job.leased_cores()) / entry.weight, .served = entry.served, .job = job.id()};
   }
   if (!entry.by_slowdown) return entry.account.standing(entry.served, job.id());
-  double cores = pool_of(bag, job);
-  if (const double cap = job.spec().max_running(); cap != 0) {
-    cores = std::min(cores, cap * static_cast<double>(job.needs(entry.policies.front())[bag::Resources::cores]));
-  }
-  const auto [whole, rest] = entry.pace.alone(job, cores);
+  const auto [whole, rest] = entry.pace.alone(job, usable_cores(job, pool_of(bag, job)));
   const double idle = job.leases().empty() ? now_ - entry.idle_since : 0;
   const double slope = 1 / (job.leases().empty() ? std::min(whole, patience) : whole);
   const double slowdown = ((now_ - idle - entry.pace.since() + rest) / whole) + ((idle + ranked_wait_) * slope);
@@ -264,10 +270,10 @@ void Ranking::project(const bag::Bag& bag, const bag::Job& job, Time now, pb::Jo
   summary.set_share(std::min(running / pool, 1.0));
   // A job that holds less than an even share for now will get at least that in the end.
   const double even = job.spec().owner() != 0 ? 1 : pool / static_cast<double>(entries_.size());
-  const bool is_capped = job.spec().max_running() != 0 && job.leases().size() >= job.spec().max_running();
+  const double cores = usable_cores(job, std::clamp(leased, even, pool));
   Pace pace = found->second.pace;
   pace.count_time(now_ + std::max(to_seconds(now - read_.value_or(now)), 0.0));
-  if (const auto left = pace.time_left(job, is_capped ? leased : std::clamp(leased, even, pool), now)) {
+  if (const auto left = pace.time_left(job, cores, now)) {
     summary.set_projected_end(to_micros(now) + static_cast<std::int64_t>(std::min(*left, 1e10) * 1e6));
   }
 }

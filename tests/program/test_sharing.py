@@ -45,6 +45,16 @@ def test_status_shows_the_share_and_the_projected_end(bag):
     assert "50%" in bag("status").stdout
 
 
+def test_a_waiting_job_is_projected_within_its_limit_on_running_tasks(bag):
+    bag.server()
+    bag.worker("w", slots=4)
+    bag("submit", timed_workflow(bag, "first", 4, "10m"))
+    until(lambda: bag.job("first")["running"] == 4)
+    bag("submit", "-j", "1", timed_workflow(bag, "narrow", 20, "10m"))
+    end = until(lambda: bag.job("narrow")["projected_end"])
+    assert end - time.time() == pytest.approx(12000, abs=120)
+
+
 def test_a_run_cannot_change_how_a_server_shares(bag):
     bag.server()
     assert "--share" in bag("run", "--share", "fifo", "--", "true", status=2).stderr
