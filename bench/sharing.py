@@ -2,9 +2,10 @@
 
 import json
 from collections.abc import Callable
+from operator import itemgetter
 from pathlib import Path
 from statistics import geometric_mean, mean
-from typing import Any
+from typing import TypedDict
 
 from .figures import Figure
 from .places import SHARED, SHARING_LOAD, TASKBAG, scratch
@@ -19,7 +20,10 @@ REPLAYED = ["dax2/Montage_1000.xml", "dax2/Inspiral_100.xml", "dax2/Montage_25.x
             "wfformat/epigenomics-1.5.json"]
 SCALE = 0.002
 
-Outcome = dict[str, Any]  # "makespan" and "slowdowns"
+
+class Outcome(TypedDict):
+    makespan: float
+    slowdowns: list[float]
 
 
 def unfairness(outcome: Outcome) -> float:
@@ -37,7 +41,8 @@ def figures_of(name: str, cases: list[dict[str, Outcome]], has_targets: bool) ->
     return [
         beside("unfairness", "", unfairness, "equal", 0.5),
         beside("unfairness", "", unfairness, "fifo", 0.1),
-        *(beside("mean slowdown", "", lambda outcome: mean(outcome["slowdowns"]), peer, 1) for peer in ("equal", "fifo")),
+        *(beside("mean slowdown", "", lambda outcome: mean(outcome["slowdowns"]), peer, 1)
+          for peer in ("equal", "fifo")),
         beside("makespan", "s", lambda outcome: outcome["makespan"], "the better", 1.1),
     ]
 
@@ -58,12 +63,12 @@ def replay(share: str, names: list[str]) -> list[float]:
     with scratch() as directory:
         command = ["run", "--json", "-j", "8", "--share", share, "--replay", str(SCALE)]
         jobs = json.loads(output_of(directory, TASKBAG, *command, *(SAMPLES / name for name in names)))["jobs"]
-    return [job["ended"] - job["submitted"] for job in sorted(jobs, key=lambda job: job["id"])]
+    return [job["ended"] - job["submitted"] for job in sorted(jobs, key=itemgetter("id"))]
 
 
 def confirm() -> list[Figure]:
     alone = [replay("fair", [name])[0] for name in REPLAYED]
-    case = {}
+    case: dict[str, Outcome] = {}
     for share in "fair", "equal", "fifo":
         seconds = replay(share, REPLAYED)
         case[share] = {"makespan": max(seconds), "slowdowns": [shared / own for shared, own in zip(seconds, alone)]}

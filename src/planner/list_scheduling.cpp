@@ -13,6 +13,15 @@ namespace taskbag::planner {
 
 namespace {
 
+// Ties keep their order. The library's stable sort trips clang-tidy over a deprecated call of its own.
+std::vector<TaskIndex> sorted_by(const std::vector<TaskIndex>& tasks, auto key) {
+  std::vector<TaskIndex> order(tasks.size());
+  std::iota(order.begin(), order.end(), 0);
+  std::ranges::sort(order, {}, [&](TaskIndex position) { return std::pair(key(tasks[position]), position); });
+  for (TaskIndex& position : order) position = tasks[position];
+  return order;
+}
+
 // These bound the work for one task, however many machines and gaps there are.
 constexpr std::ptrdiff_t cores_each_way = 10;
 constexpr std::ptrdiff_t gaps_tried = 6;
@@ -82,7 +91,7 @@ Dues set_dues(const Problem& problem, const std::vector<double>& deadlines, Rand
       urgency[task] = std::max(urgency[task], urgency[parent.task]);
     }
   }
-  std::ranges::stable_sort(dues.order, {}, [&](TaskIndex task) { return urgency[task]; });
+  dues.order = sorted_by(dues.order, [&](TaskIndex task) { return urgency[task]; });
   return dues;
 }
 
@@ -106,8 +115,7 @@ class ListScheduler {
 
   Layout run(const Dues& dues) {
     for (const TaskIndex task : dues.order) place(task, choose(task, static_cast<Millis>(dues.ends[task])));
-    std::vector<TaskIndex> order = dues.order;
-    std::ranges::stable_sort(order, {}, [&](TaskIndex task) { return std::pair(starts_[task], ends_[task]); });
+    const auto order = sorted_by(dues.order, [&](TaskIndex task) { return std::pair(starts_[task], ends_[task]); });
     for (std::size_t turn = 0; turn < order.size(); ++turn) layout_.seats[order[turn]].turn = static_cast<double>(turn);
     return std::move(layout_);
   }
