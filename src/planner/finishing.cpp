@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <cmath>
 #include <numeric>
+#include <tuple>
 
 #include "planner/timetable.h"
 
@@ -47,36 +48,48 @@ void rent_sooner(Timetable& timetable, std::uint32_t index) {
   }
 }
 
-// The first time from `start` on at which the core is idle for long enough, the task itself aside.
-Millis first_gap(const Timetable& timetable, const Timetable::Queue& core, TaskIndex task, Millis start) {
-  const Millis runtime = timetable.task(task).end - timetable.task(task).start;
+// The first time at which the cores are idle for long enough to run the task. It looks no further than `before`.
+Millis first_gap(const Timetable& timetable, std::span<const Timetable::Queue> cores, TaskIndex index, Millis before,
+                 std::uint64_t& looks) {
+  const Timetable::Task& task = timetable.task(index);
   const auto end_of = [&](TaskIndex other) { return timetable.task(other).end; };
-  for (auto other = std::ranges::upper_bound(core, start, {}, end_of); other != core.end() && *other != task; ++other) {
-    if (timetable.task(*other).start >= start + runtime) break;
-    start = end_of(*other);
+  Millis start = task.ready;
+  for (Millis tried = -1; start < before && std::exchange(tried, start) != start;) {
+    for (const Timetable::Queue& core : cores) {
+      ++looks;
+      for (auto other = std::ranges::upper_bound(core, start, {}, end_of); other != core.end(); ++other, ++looks) {
+        if (*other == index || start >= before || timetable.task(*other).start >= start + task.end - task.start) break;
+        start = end_of(*other);
+      }
+    }
   }
   return start;
 }
 
-void fill_gap(Timetable& timetable, TaskIndex index) {
+// Moves the task to the first gap on its machine. After very many looks, only its own cores are searched.
+void fill_gap(Timetable& timetable, TaskIndex index, std::uint64_t& looks) {
   const Timetable::Task task = timetable.task(index);
-  const auto cores = std::span(timetable.cores(task.seat.machine)).subspan(task.seat.core, task.width);
-  Millis start = task.ready;
-  for (Millis tried = -1; start < task.start && std::exchange(tried, start) != start;) {
-    for (const Timetable::Queue& core : cores) start = first_gap(timetable, core, index, start);
+  const std::span machine(timetable.cores(task.seat.machine));
+  std::uint32_t first_core = task.seat.core;
+  Millis start =
+      std::min(first_gap(timetable, machine.subspan(first_core, task.width), index, task.start, looks), task.start);
+  for (std::uint32_t core = 0; core + task.width <= machine.size() && start > task.ready && looks < most_work; ++core) {
+    if (core == task.seat.core) continue;
+    const Millis gap = first_gap(timetable, machine.subspan(core, task.width), index, start, looks);
+    if (gap < start) std::tie(first_core, start) = std::pair(core, gap);
   }
-  if (start >= task.start) return;
+  if (start == task.start) return;
   // Its turn comes just after those of all that it then waits for.
   double turn = -1;
   for (const Problem::Link& parent : timetable.problem().parents(index)) {
     turn = std::max(turn, timetable.task(parent.task).seat.turn);
   }
-  for (const Timetable::Queue& core : cores) {
+  for (const Timetable::Queue& core : machine.subspan(first_core, task.width)) {
     const auto next =
         std::ranges::upper_bound(core, start, {}, [&](TaskIndex other) { return timetable.task(other).end; });
     if (next != core.begin()) turn = std::max(turn, timetable.task(*(next - 1)).seat.turn);
   }
-  timetable.move(index, {task.seat.machine, task.seat.core, turn + 0x1p-20});
+  timetable.move(index, {task.seat.machine, first_core, turn + 0x1p-20});
   keep_if_free(timetable, [&] { return timetable.task(index).start < task.start; });
 }
 
@@ -92,9 +105,10 @@ double sum_of_starts(const Timetable& timetable) {
 Plan hasten(const Problem& problem, const Layout& layout) {
   Timetable timetable(problem, layout);
   const std::uint64_t enough = timetable.work() + most_work;
+  std::uint64_t looks = 0;
   const auto fill_gaps = [&] {
     for (const TaskIndex task : timetable.renumber()) {
-      if (timetable.work() < enough) fill_gap(timetable, task);
+      if (timetable.work() < enough) fill_gap(timetable, task, looks);
     }
   };
   for (double before = INFINITY; sum_of_starts(timetable) < before && timetable.work() < enough;) {
@@ -118,7 +132,8 @@ Schedule write_out(const Problem& problem, const Layout& layout) {
   Schedule schedule{.score = timetable.score(), .finishes = timetable.finishes()};
   std::vector<std::uint32_t> order(timetable.machine_count());
   std::iota(order.begin(), order.end(), 0);
-  std::ranges::stable_sort(order, {}, [&](std::uint32_t machine) { return timetable.machine(machine).rented; });
+  std::ranges::sort(order, {},
+                    [&](std::uint32_t machine) { return std::pair(timetable.machine(machine).rented, machine); });
   std::vector<std::uint32_t> numbers(order.size());
   for (const std::uint32_t index : order) {
     const Timetable::Machine& machine = timetable.machine(index);

@@ -41,7 +41,7 @@ class Search {
     keep_best(request_.quota * 2);
     std::vector<Plan> plans = front_.take();
     in_parallel(plans.size(), request_.threads, [&](std::size_t i) { plans[i] = hasten(problem_, plans[i].layout); });
-    front_.add_all(std::move(plans));
+    front_.add_all(without_levelling_down(std::move(plans)));
     return answer();
   }
 
@@ -187,8 +187,28 @@ class Search {
     return leads;
   }
 
+  // Leaves out each plan that costs no less than another, and ends some workflow later and none sooner.
+  std::vector<Plan> without_levelling_down(std::vector<Plan> plans) const {
+    if (request_.levels_down) return plans;
+    std::vector<std::pair<double, std::vector<Millis>>> outcomes(plans.size());
+    in_parallel(plans.size(), request_.threads, [&](std::size_t i) {
+      outcomes[i] = {plans[i].score.money, Timetable(problem_, plans[i].layout).finishes()};
+    });
+    std::vector<Plan> kept;
+    for (std::size_t i = 0; i < plans.size(); ++i) {
+      const auto& own = outcomes[i];
+      const auto is_better = [&](const auto& other) {
+        return other.first <= own.first && other.second != own.second &&
+               std::ranges::equal(other.second, own.second, std::less_equal());
+      };
+      if (std::ranges::none_of(outcomes, is_better)) kept.push_back(std::move(plans[i]));
+    }
+    return kept;
+  }
+
   // Bounds the front. With two objectives, the fairest need not be among the leads.
   void keep_best(std::size_t count) {
+    front_.add_all(without_levelling_down(front_.take()));
     std::vector<bool> is_kept(front_.plans().size());
     for (const Lead& lead : find_leads(count)) is_kept[lead.plan] = true;
     if (const auto [positions, scores] = allowed(); !positions.empty()) is_kept[positions[fairest_of(scores)]] = true;

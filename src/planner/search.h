@@ -21,6 +21,8 @@ struct Request {
   bool weighs_fairness = true;  // Else there are two objectives.
   Limits limits;
   bool only_fairest = false;  // Return one plan: the fairest within the limits.
+  // Whether a plan may be fairer than another only because workflows end later, with none sooner and no money saved.
+  bool levels_down = true;
   Rank rank = Rank::dag_merge;
   Enforcement enforcement = Enforcement::at_the_end;
   double effort = 1;  // Scales the work after the paper's heuristic.

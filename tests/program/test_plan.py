@@ -1,3 +1,4 @@
+import itertools
 import json
 import os
 import re
@@ -107,6 +108,24 @@ def test_the_plan_file_accounts_for_speed_boot_and_quanta(bag):
         "vms": [{"id": 0, "type": "m", "rented_ms": 0, "released_ms": 70000, "money": 2}],
         "tasks": [{"workflow": 0, "id": "only", "vm": 0, "core": 0, "cores": 2, "start_ms": 20000, "end_ms": 70000}],
     }]
+
+
+@pytest.mark.parametrize("cores, available", [(4, 1), (2, 2)])
+def test_no_plan_buys_fairness_with_delay_alone(bag, cores, available):
+    machines = f"machines: [{{name: ours, cores: {cores}, price: 0, available: {available}}}]"
+    plans = json.loads(plan(bag, *EXAMPLE, "--json", machines=machines).stdout)["plans"]
+    finishes = [[workflow["finish_ms"] for workflow in each["workflows"]] for each in plans]
+    assert len(finishes) > 1
+    for one, other in itertools.permutations(finishes, 2):
+        assert any(a < b for a, b in zip(one, other))
+
+
+def test_no_task_waits_while_a_core_of_its_machine_has_nothing_left_to_do(bag):
+    machines = "machines: [{name: ours, cores: 4, price: 0, available: 1}]"
+    for each in json.loads(plan(bag, *EXAMPLE, "--json", machines=machines).stdout)["plans"]:
+        ends = [max(task["end_ms"] for task in each["tasks"] if task["core"] == core) for core in range(4)]
+        ready_at_once = [task for task in each["tasks"] if task["id"].startswith(("sieve", "walk"))]
+        assert max(task["start_ms"] for task in ready_at_once) <= min(ends)
 
 
 def test_a_repeated_workflow_is_named_as_run_would(bag):

@@ -59,6 +59,7 @@ Question own_question(const Arguments& arguments, Console& console) {
   arguments.refuse_any({"--dax-dir"}, "is only for --paper.");
   if (!arguments.has("WORKFLOW")) refuse("Name the workflow files to plan. See: taskbag plan --help");
   planner::Request request = common_request(arguments);
+  request.levels_down = false;
   request.quota = arguments.integer("--plans", 1, most_plans).value_or(request.quota);
   request.limits.budget = arguments.real("--budget").value_or(request.limits.budget);
   if (const auto deadline = arguments.duration("--deadline")) {
