@@ -17,7 +17,9 @@ inline constexpr std::size_t value_bytes = 64 * KiB;
 
 inline constexpr std::size_t job_tasks = 20'000'000;
 inline constexpr std::size_t job_bytes = 1 * GiB;
-inline constexpr std::size_t command_bytes = 2 * MiB;     // One task's arguments together.
+inline constexpr std::size_t command_bytes = 2 * MiB;  // One task's arguments together.
+inline constexpr std::size_t added_id_bytes = 1 * KiB;
+inline constexpr std::size_t evidence_bytes = 2 * MiB;    // The names and hashes of one step's files.
 inline constexpr std::size_t input_file_bytes = 1 * GiB;  // A workflow or a table, once unpacked.
 inline constexpr std::size_t tail_bytes = 512;            // The end of stderr, kept with a result that is not ok.
 

@@ -111,6 +111,9 @@ void Bag::apply(pb::Record record) {
       });
       break;
     }
+    case pb::Record::kPropose:
+      change_job(JobId{record.propose().job()}, [&](Job& job) { job.propose(std::move(*record.mutable_propose())); });
+      break;
     case pb::Record::kLease:
       change_job(JobId{record.lease().job()}, [&](Job& job) {
         for (const TaskIndex task : record.lease().tasks()) {
@@ -273,6 +276,7 @@ void Bag::restore(pb::Piece piece) {
       }
       break;
     case pb::Piece::kJobTasks:
+    case pb::Piece::kProposedTasks:
     case pb::Piece::kTaskStates:
     case pb::Piece::kJob:
       restore_job(std::move(piece));

@@ -6,6 +6,10 @@ namespace taskbag::bag {
 
 namespace {
 
+constexpr std::uint64_t per_result = 64;
+
+std::uint64_t beyond_usual(const std::string& result) { return std::max(result.size(), per_result) - per_result; }
+
 constexpr bool is_bad(pb::State state) { return is_final(state) && state != pb::OK; }
 
 }  // namespace
@@ -47,6 +51,7 @@ void Job::add_tasks(pb::Record::AddTasks record, Time now) {
 void Job::admit(TaskIndex first) {
   const TaskIndex end = tasks_.size();
   outlook_.add(tasks_, first);
+  count_broods(first);
   std::vector<TaskIndex> bad_parents;
   for (TaskIndex task = first; task < end; ++task) {
     const auto parents = tasks_.parents(task);
@@ -57,7 +62,7 @@ void Job::admit(TaskIndex first) {
     for (const TaskIndex parent : parents) {
       edges_.push_back({task, last_edge_[parent]});
       last_edge_[parent] = static_cast<std::uint32_t>(edges_.size());
-      if (states_[parent].state != pb::OK) ++unmet_parents_[task];
+      if (!is_complete(parent)) ++unmet_parents_[task];
       if (is_bad(states_[parent].state) && states_[task].state == pb::WAITING) bad_parents.push_back(parent);
     }
     ++counts_.at(states_[task].state);
@@ -102,9 +107,10 @@ void Job::count_lease(TaskIndex task, int sign) {
   outlook_.count_leased(task, change);
 }
 
-void Job::release(TaskIndex task) {
+Additions::Waiting Job::release(TaskIndex task) {
   leases_.erase(task);
   count_lease(task, -1);
+  return additions_.take(task);
 }
 
 void Job::record(const pb::Record::Outcome& outcome, Time now) {
@@ -116,7 +122,7 @@ void Job::record(const pb::Record::Outcome& outcome, Time now) {
     set_state(task, pb::RUNNING);
     return;
   }
-  release(task);
+  Additions::Waiting additions = release(task);
   TaskState& state = states_.change(task);
   if (reported == pb::WAITING) --state.attempt;
   if (reported == pb::FAILED) ++state.failures;
@@ -124,9 +130,8 @@ void Job::record(const pb::Record::Outcome& outcome, Time now) {
   if (reported == pb::LOST) ++state.losses;
   if (reported == pb::OK) {
     set_state(task, pb::OK);
-    for_each_child(task, [&](TaskIndex child) {
-      if (--unmet_parents_[child] == 0) enter(child);
-    });
+    accept(task, std::move(additions), now);
+    pass_on_success(task);
   } else if (reported != pb::WAITING && outcome.retry_at() == 0) {
     set_state(task, reported);
     block_descendants(task);
@@ -138,6 +143,31 @@ void Job::record(const pb::Record::Outcome& outcome, Time now) {
     enter(task);
   }
   note_end(now);
+}
+
+void Job::pass_on_success(TaskIndex task) {
+  for (std::optional next = task; next && is_complete(*next);) {
+    for_each_child(*next, [&](TaskIndex child) {
+      if (--unmet_parents_[child] == 0) enter(child);
+    });
+    next = tasks_.adder(*next);
+    if (next) --broods_.at(*next).incomplete;
+  }
+}
+
+// Undoes a task's success. Its dependants that are ok stay so: they had checked what they read.
+void Job::redo(TaskIndex task) {
+  require(states_[task].state == pb::OK, "a task was redone that is not ok");
+  std::optional next = task;
+  for (bool was_complete = is_complete(task); was_complete;) {
+    for_each_child(*next, [&](TaskIndex child) { ++unmet_parents_[child]; });
+    next = tasks_.adder(*next);
+    was_complete = next && is_complete(*next);
+    if (next) ++broods_.at(*next).incomplete;
+  }
+  if (result(task).origin_job() != 0) --kept_;
+  set_result(task, {});
+  set_state(task, pb::WAITING);
 }
 
 void Job::stop(bool drain, pb::Cause cause, Time now) {
@@ -175,7 +205,12 @@ void Job::reopen(const pb::Record::Reopen& reopen, Time now) {
   }
   require(!stopped_, "a stopped job was reopened");
   // Whether a task is blocked is worked out anew, since it may have several bad ancestors.
-  const IdSet chosen = ids_in(reopen.ranges());
+  IdSet chosen = ids_in(reopen.ranges());
+  require(reopen.redo().empty() || ended(), "a task was redone in a job that is going");
+  for (const TaskIndex task : reopen.redo()) {
+    redo(task);
+    chosen.add(Range::of(task));
+  }
   std::vector<TaskIndex> still_bad;
   for (TaskIndex task = 0; task < tasks_.size(); ++task) {
     const pb::State old = states_[task].state;
@@ -206,6 +241,8 @@ void Job::block_descendants(TaskIndex task) {
   for (std::vector<TaskIndex> bad{task}; !bad.empty();) {
     const TaskIndex parent = bad.back();
     bad.pop_back();
+    // Whatever waits for its adder waits for it too.
+    if (const auto adder = tasks_.adder(parent)) bad.push_back(*adder);
     for_each_child(parent, [&](TaskIndex child) {
       if (states_[child].state != pb::WAITING) return;
       set_state(child, pb::BLOCKED);
@@ -227,7 +264,10 @@ void Job::set_result(TaskIndex task, pb::Result result) {
   result.clear_task();
   result.clear_attempt();
   result.clear_state();
-  states_.change(task).result = result.SerializeAsString();
+  std::string& stored = states_.change(task).result;
+  evidence_bytes_ -= beyond_usual(stored);
+  stored = result.SerializeAsString();
+  evidence_bytes_ += beyond_usual(stored);
 }
 
 void Job::note_end(Time now) {
@@ -258,6 +298,7 @@ pb::JobSummary Job::summary() const {
   summary.set_submitted(to_micros(submitted_));
   summary.set_ended(to_micros(ended_at_));
   summary.set_kept(kept_);
+  if (spec_.has_outputs()) summary.set_output_directory(spec_.directory());
   summary.set_is_owned(spec_.owner() != 0);
   if (ended() && spec_.lifetime() != 0) summary.set_forget_at(to_micros(ended_at_) + spec_.lifetime());
   return summary;
@@ -272,13 +313,13 @@ std::optional<Time> Job::next_timer(Time now) const {
 }
 
 std::uint64_t Job::stored_bytes() const {
-  constexpr std::uint64_t per_result = 64;
-  return spec_bytes_ + tasks_.bytes() + per_result * (finished_.size() + 1);
+  return spec_bytes_ + tasks_.bytes() + additions_.bytes() + evidence_bytes_ + per_result * (finished_.size() + 1);
 }
 
 void Job::save(Snapshot& snapshot) const {
   tasks_.save(id_, snapshot);
   states_.save(id_, snapshot);
+  additions_.save(id_, snapshot);
   pb::Piece piece;
   piece.set_job_id(number(id_));
   pb::Piece::Job& image = *piece.mutable_job();
@@ -297,6 +338,7 @@ void Job::save(Snapshot& snapshot) const {
 bool Job::restore(pb::Piece piece) {
   if (piece.has_job_tasks()) tasks_.add(std::move(*piece.mutable_job_tasks()));
   if (piece.has_task_states()) states_.restore(std::move(*piece.mutable_task_states()));
+  if (piece.has_proposed_tasks()) additions_.add(std::move(*piece.mutable_proposed_tasks()));
   if (!piece.has_job()) return false;
   pb::Piece::Job& image = *piece.mutable_job();
   set_spec(std::move(*image.mutable_spec()));
@@ -307,6 +349,7 @@ bool Job::restore(pb::Piece piece) {
   for (int index = 0; index < image.leased_tasks_size(); ++index) {
     leases_.emplace(image.leased_tasks(index), ClientId{image.holders(index)});
   }
+  for (TaskIndex task = 0; task < tasks_.size(); ++task) evidence_bytes_ += beyond_usual(states_[task].result);
   admit(0);
   for (const auto& [task, holder] : leases_) count_lease(task, 1);
   return true;

@@ -7,6 +7,7 @@
 #include <set>
 #include <vector>
 
+#include "bag/additions.h"
 #include "bag/id_set.h"
 #include "bag/outlook.h"
 #include "bag/resources.h"
@@ -21,6 +22,7 @@ class Job {
   explicit Job(JobId id) : id_(id) {}
 
   void add_tasks(pb::Record::AddTasks record, Time now);
+  void propose(pb::Record::Propose record);
   void lease(TaskIndex task, ClientId holder);
   void record(const pb::Record::Outcome& outcome, Time now);
   // Cancels what is not leased, and unless `drain` the leased tasks too.
@@ -36,6 +38,11 @@ class Job {
   const Resources& needs(std::uint32_t policy) const { return needs_[policy]; }
   pb::Result result(TaskIndex task) const;
   pb::JobSummary summary() const;
+
+  // It is ok, and what it added is complete too. This is what its dependants wait for.
+  bool is_complete(TaskIndex task) const;
+  Range added_by(TaskIndex task) const;
+  const Additions& additions() const { return additions_; }
 
   // The tasks whose parents are ok and whose backoff is over, by policy.
   const std::map<std::uint32_t, IdSet>& ready() const { return ready_; }
@@ -65,11 +72,23 @@ class Job {
     std::uint32_t next = 0;  // The parent's edge before this one, counted from 1.
   };
 
+  // The tasks that one task has added.
+  struct Brood {
+    TaskIndex first = 0;
+    TaskIndex end = 0;
+    TaskIndex incomplete = 0;
+  };
+
+  std::uint32_t intern(const pb::Policy& policy);
+  void accept(TaskIndex adder, Additions::Waiting additions, Time now);
+  void count_broods(TaskIndex first);
+  void pass_on_success(TaskIndex task);
+  void redo(TaskIndex task);
   void set_spec(pb::JobSpec spec);
   void admit(TaskIndex first);
   void enter(TaskIndex task);
   void count_lease(TaskIndex task, int sign);
-  void release(TaskIndex task);
+  Additions::Waiting release(TaskIndex task);
   void set_state(TaskIndex task, pb::State state);
   void set_result(TaskIndex task, pb::Result result);
   void cancel(TaskIndex task, Time now);
@@ -87,13 +106,16 @@ class Job {
   TaskTable tasks_;
   TaskStates states_;
   std::map<TaskIndex, ClientId> leases_;
+  Additions additions_;
 
   // The rest follows from the above, and is not stored.
   std::vector<Resources> needs_;
   std::uint64_t spec_bytes_ = 0;
+  std::uint64_t evidence_bytes_ = 0;          // What results take beyond their usual size.
   std::vector<std::uint32_t> unmet_parents_;  // These three are empty while the job has no edges.
   std::vector<std::uint32_t> last_edge_;
   std::vector<Edge> edges_;
+  std::map<TaskIndex, Brood> broods_;  // By adder.
   std::map<std::uint32_t, IdSet> ready_;
   std::set<std::pair<Time, TaskIndex>> backing_off_;
   IdSet finished_;

@@ -31,6 +31,7 @@ void check_columns(const pb::JobSpec& spec, const pb::Tasks& part) {
       "its edges do not add up");
   expect(std::ranges::all_of(part.policies(), [&](std::int64_t policy) { return policy < spec.policies_size(); }),
          "a task has an unknown policy");
+  expect(!part.has_added_by(), "only a running task can add tasks");
   expect(well_formed(part.cells()) && well_formed(part.steps()), "a column's sizes do not add up");
   if (spec.has_sweep()) {
     expect(!part.has_steps() && part.cells().sizes_size() == std::int64_t{part.count()} * spec.columns_size(),
@@ -123,6 +124,11 @@ std::optional<float> TaskTable::estimate(TaskIndex task) const {
   const Part& part = part_of(task);
   if (part.tasks.estimates().empty()) return std::nullopt;
   return part.tasks.estimates(static_cast<int>(task - part.first));
+}
+
+std::optional<TaskIndex> TaskTable::adder(TaskIndex task) const {
+  const pb::Tasks& part = part_of(task).tasks;
+  return part.has_added_by() ? std::optional(part.added_by()) : std::nullopt;
 }
 
 std::span<const TaskIndex> TaskTable::parents(TaskIndex task) const {

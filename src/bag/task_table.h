@@ -25,9 +25,10 @@ class TaskTable {
 
   std::uint32_t policy(TaskIndex task) const;
   std::optional<float> estimate(TaskIndex task) const;
+  std::optional<TaskIndex> adder(TaskIndex task) const;
   std::span<const TaskIndex> parents(TaskIndex task) const;
   std::vector<std::string_view> row(TaskIndex task) const;  // Of a sweep.
-  pb::Step step(TaskIndex task) const;                      // Of a workflow.
+  pb::Step step(TaskIndex task) const;                      // Of a workflow, or an added task.
 
   void save(JobId job, Snapshot& snapshot) const;
 

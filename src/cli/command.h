@@ -41,6 +41,7 @@ std::vector<Option> common_options();
 
 Command run_command();
 Command submit_command();
+Command add_command();
 Command status_command();
 Command wait_command();
 Command why_command();

@@ -5,6 +5,7 @@
 #include "bag/job.h"
 #include "cli/json.h"
 #include "cli/layout.h"
+#include "cli/reruns.h"
 #include "os/text.h"
 #include "server/worker_service.h"
 #include "worker/fingerprint.h"
@@ -13,18 +14,6 @@
 namespace taskbag::cli {
 
 namespace {
-
-using Kept = std::map<TaskIndex, pb::Result>;
-
-// The job as a server would hold it.
-bag::Job as_job(const workflow::Draft& draft) {
-  pb::Record::AddTasks record;
-  *record.mutable_spec() = draft.spec;
-  record.mutable_parts()->Add(draft.parts.begin(), draft.parts.end());
-  bag::Job job(JobId{});
-  job.add_tasks(std::move(record), {});
-  return job;
-}
 
 std::optional<pb::JobSummary> previous_job(BagClient& bag, const std::string& name) {
   try {
@@ -41,12 +30,9 @@ Kept match(BagClient& bag, const pb::JobSummary& previous, const bag::Job& job) 
   std::map<std::pair<std::uint64_t, TaskIndex>, pb::Result> results;
   bag.for_each_result(results_of(previous, {pb::OK}), [&](pb::ResultPage::Row& row) {
     pb::Result& result = *row.mutable_result();
-    if (result.origin_job() == 0) {
-      result.set_origin_job(previous.id());
-      result.set_origin_task(result.task());
-    }
+    note_origin(previous, result);
     const std::pair key(result.fingerprint(), result.task());
-    if (key.first != 0) results.emplace(key, std::move(result));
+    if (key.first != 0 && result.added() == 0) results.emplace(key, std::move(result));
   });
   Kept kept;
   if (results.empty()) return kept;
@@ -69,41 +55,18 @@ Kept match(BagClient& bag, const pb::JobSummary& previous, const bag::Job& job) 
   return kept;
 }
 
-void drop_dependants_of_reruns(const bag::Job& job, Kept& kept) {
-  std::multimap<TaskIndex, TaskIndex> kept_children;
-  for (const auto& [task, result] : kept) {
-    for (const TaskIndex parent : job.tasks().parents(task)) kept_children.emplace(parent, task);
-  }
-  std::vector<TaskIndex> reruns;
-  for (const auto& [parent, child] : kept_children) {
-    if (!kept.contains(parent)) reruns.push_back(child);
-  }
-  while (!reruns.empty()) {
-    const TaskIndex task = reruns.back();
-    reruns.pop_back();
-    if (kept.erase(task) == 0) continue;
-    for (auto [edge, end] = kept_children.equal_range(task); edge != end; ++edge) reruns.push_back(edge->second);
-  }
-}
-
 // Cuts the parts anew, since a result can take far more room than its row.
-std::vector<pb::Tasks> parts_with(const bag::Job& job, Kept kept) {
+std::vector<pb::Tasks> parts_with(const bag::Job& job, Kept kept, const std::vector<std::string>& reasons) {
   workflow::PartWriter writer;
   for (TaskIndex task = 0; task < job.tasks().size(); ++task) {
     pb::Tasks& part = writer.part();
     std::size_t bytes = 0;
-    for (const std::string_view text : job.tasks().row(task)) {
-      bytes += workflow::append(job.spec().has_sweep() ? *part.mutable_cells() : *part.mutable_steps(), text);
-    }
-    if (!job.spec().has_sweep()) {
-      bytes += workflow::append(*part.mutable_policies(), job.tasks().policy(task));
-      bytes += workflow::append(*part.mutable_parent_counts(), job.tasks().parents(task).size());
-      for (const TaskIndex parent : job.tasks().parents(task))
-        bytes += workflow::append(*part.mutable_parents(), parent);
-    }
-    if (const auto estimate = job.tasks().estimate(task)) {
-      part.add_estimates(*estimate);
-      bytes += sizeof(float);
+    if (job.spec().has_sweep()) {
+      for (const std::string_view cell : job.tasks().row(task)) bytes += workflow::append(*part.mutable_cells(), cell);
+    } else {
+      pb::Step step = job.tasks().step(task);
+      step.set_why_run(reasons[task]);
+      bytes += append_step(part, job, task, step);
     }
     if (auto result = kept.extract(task)) {
       result.mapped().set_task(task);
@@ -115,31 +78,58 @@ std::vector<pb::Tasks> parts_with(const bag::Job& job, Kept kept) {
   return writer.finish();
 }
 
+std::optional<pb::JobSummary> job_to_resume(Console& console, BagClient& bag, const std::string& name) {
+  auto previous = previous_job(bag, name);
+  if (!previous) console.notice(fmt::format(R"(There is no job "{}" to resume.)", name));
+  if (previous && previous->ended() == 0) {
+    throw Error(ErrorCode::conflict,
+                fmt::format(R"(The job "{}" is still going, so nothing was run. Follow it with: {})", previous->name(),
+                            bag.hint("wait", *previous)));
+  }
+  return previous;
+}
+
+void keep(NewJob& next, const bag::Job& job, Kept kept, const std::vector<std::string>& reasons) {
+  for (const auto& [task, result] : kept) next.kept.add(bag::Range::of(task));
+  next.draft.parts = parts_with(job, std::move(kept), reasons);
+}
+
+void keep_steps(const Arguments& arguments, Console& console, BagClient& bag, NewJob& next,
+                const std::optional<pb::JobSummary>& resumed) {
+  const pb::JobSpec& spec = next.draft.spec;
+  const bool tells = !arguments.has("--quiet") && !arguments.has("--dry-run");
+  const auto earlier = spec.has_outputs() ? jobs_that_wrote_in(bag, spec.directory()) : std::vector<pb::JobSummary>();
+  if (earlier.empty() && !resumed) {
+    if (tells && spec.has_outputs()) console.say(spec.name() + ": no step has run ok here before, so all run.\n");
+    return;
+  }
+  const bag::Job job = as_job(next.draft);
+  Kept kept;
+  std::vector<std::string> reasons(job.tasks().size(), "--force");
+  if (!arguments.has("--force")) {
+    kept = last_results(bag, job, resumed, earlier);
+    reasons = judge_steps(job, kept, resumed.has_value());
+  }
+  if (tells) console.say(reasons_in_brief(job, reasons));
+  keep(next, job, std::move(kept), reasons);
+}
+
 }  // namespace
 
 void resume(const Arguments& arguments, Console& console, BagClient& bag, std::vector<NewJob>& jobs) {
-  if (!arguments.has("--resume")) return;
   for (NewJob& next : jobs) {
-    const auto previous = previous_job(bag, next.draft.spec.name());
-    if (!previous) {
-      console.notice(fmt::format(R"(There is no job "{}" to resume, so all tasks run.)", next.draft.spec.name()));
-      continue;
+    const auto resumed = arguments.has("--resume") ? job_to_resume(console, bag, next.draft.spec.name()) : std::nullopt;
+    if (!next.draft.spec.has_sweep()) {
+      keep_steps(arguments, console, bag, next, resumed);
+    } else if (resumed) {
+      const bag::Job job = as_job(next.draft);
+      keep(next, job, match(bag, *resumed, job), {});
     }
-    if (previous->ended() == 0) {
-      throw Error(ErrorCode::conflict,
-                  fmt::format(R"(The job "{}" is still going, so nothing was run. Follow it with: {})",
-                              previous->name(), bag.hint("wait", *previous)));
-    }
-    const bag::Job job = as_job(next.draft);
-    Kept kept = match(bag, *previous, job);
-    drop_dependants_of_reruns(job, kept);
-    for (const auto& [task, result] : kept) next.kept.add(bag::Range::of(task));
-    next.draft.parts = parts_with(job, std::move(kept));
   }
 }
 
 Exit dry_run(const Arguments& arguments, Console& console, std::vector<NewJob> jobs) {
-  if (arguments.has("--resume") && bag_exists(arguments)) {
+  if ((arguments.has("--resume") || arguments.has("WORKFLOW")) && bag_exists(arguments)) {
     BagClient bag(arguments, console);
     resume(arguments, console, bag, jobs);
   }
@@ -152,10 +142,14 @@ Exit dry_run(const Arguments& arguments, Console& console, std::vector<NewJob> j
       const pb::Step step = server::describe_task(job, task, true);
       const pb::Command& command = step.command();
       if (arguments.json()) {
-        tasks.add(Json::object().set("task", step.id()).set("argv", Json::array_of(command.argv())));
+        tasks.add(Json::object()
+                      .set("task", step.id())
+                      .set("argv", Json::array_of(command.argv()))
+                      .set("why", job.spec().has_sweep() ? Json() : Json(why_it_runs(step))));
         continue;
       }
-      if (!job.spec().has_sweep()) console.out(fmt::format("# {}\n", printable(step.id())));
+      if (!job.spec().has_sweep())
+        console.out(fmt::format("# {}: {}\n", printable(step.id()), printable(why_it_runs(step), 1000)));
       console.out(command.has_sleep() ? fmt::format("sleep {}\n", to_seconds(Duration(command.sleep())))
                                       : shell_line(command.argv()) + "\n");
     }

@@ -6,7 +6,8 @@
 
 namespace taskbag::cli {
 
-// Under --resume: gives each job the results that still hold from the newest job of its name.
+// Gives each job the earlier results that still hold: those of steps whose declared outputs are up to date, and under
+// --resume also the others from the newest job of its name.
 void resume(const Arguments& arguments, Console& console, BagClient& bag, std::vector<NewJob>& jobs);
 
 // For --dry-run: prints the commands that would run.

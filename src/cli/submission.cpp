@@ -5,6 +5,7 @@
 
 #include "cli/job_names.h"
 #include "cli/resource_options.h"
+#include "workflow/part_writer.h"
 #include "workflow/reader.h"
 #include "workflow/sweep.h"
 
@@ -111,6 +112,7 @@ std::vector<Option> job_options() {
       {"--name", "JOB", "The job's name (default: the program or the file's stem)"},
       {"-j,--slots", "N", "Local slots with no server (default: the cores); a cap on the job with one"},
       {"--resume", "", "Keep what is ok and unchanged in the newest job of this name"},
+      {"--force", "", "Run every step of a workflow, also those that are up to date"},
       {"--dry-run", "", "Print what would run, and run nothing"},
       {"--retries", "N", "Extra attempts after a failure (default: 0)"},
       {"--timeout", "D", "How long one attempt may take, such as 30s or 2h"},
@@ -137,6 +139,8 @@ std::vector<Option> job_options() {
 std::vector<NewJob> draft_jobs(const Arguments& arguments, Console& console) {
   std::vector<NewJob> jobs;
   try {
+    if (arguments.has("--force"))
+      arguments.refuse_any({"--resume"}, "keeps results, and --force keeps none. Choose one.");
     const pb::JobSpec common = common_spec(arguments);
     if (arguments.program.empty() && arguments.has("WORKFLOW")) {
       jobs = draft_workflows(arguments);
@@ -153,6 +157,27 @@ std::vector<NewJob> draft_jobs(const Arguments& arguments, Console& console) {
     refuse("{}{} Nothing was run.", message, message.ends_with('.') || message.ends_with('?') ? "" : ".");
   }
   return jobs;
+}
+
+bag::Job as_job(const workflow::Draft& draft) {
+  pb::Record::AddTasks record;
+  *record.mutable_spec() = draft.spec;
+  record.mutable_parts()->Add(draft.parts.begin(), draft.parts.end());
+  bag::Job job(JobId{});
+  job.add_tasks(std::move(record), {});
+  return job;
+}
+
+std::size_t append_step(pb::Tasks& part, const bag::Job& job, TaskIndex task, const pb::Step& step) {
+  std::size_t bytes = workflow::append(*part.mutable_steps(), step.SerializeAsString());
+  bytes += workflow::append(*part.mutable_policies(), job.tasks().policy(task));
+  bytes += workflow::append(*part.mutable_parent_counts(), job.tasks().parents(task).size());
+  for (const TaskIndex parent : job.tasks().parents(task)) bytes += workflow::append(*part.mutable_parents(), parent);
+  if (const auto estimate = job.tasks().estimate(task)) {
+    part.add_estimates(*estimate);
+    bytes += sizeof(float);
+  }
+  return bytes;
 }
 
 std::uint64_t submit(BagClient& bag, std::vector<NewJob>& jobs) {

@@ -2,7 +2,7 @@
 
 #include <vector>
 
-#include "bag/id_set.h"
+#include "bag/job.h"
 #include "cli/bag_client.h"
 #include "cli/command.h"
 #include "workflow/draft.h"
@@ -19,6 +19,12 @@ struct NewJob {
 
 // Reads and checks the jobs that the arguments describe, and prints their warnings. It changes nothing.
 std::vector<NewJob> draft_jobs(const Arguments& arguments, Console& console);
+
+// The job as a server would hold it.
+bag::Job as_job(const workflow::Draft& draft);
+
+// Appends `step`, with the policy, parents and estimate that `task` has in `job`. Returns the bytes that this takes.
+std::size_t append_step(pb::Tasks& part, const bag::Job& job, TaskIndex task, const pb::Step& step);
 
 // Stores all of the jobs or none, and returns the first one's id. The others follow it. It uses up the drafts' parts.
 std::uint64_t submit(BagClient& bag, std::vector<NewJob>& jobs);

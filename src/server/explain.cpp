@@ -50,11 +50,28 @@ std::optional<std::string> hold_on_job(const bag::Job& job, bool has_workers, Ti
   return fmt::format(R"(It must run on the worker "{}", which is not connected.)", spec.on_worker());
 }
 
+// Those of its parents, and of the tasks that they added, that are not ok.
+std::vector<TaskIndex> unmet_parents(const bag::Job& job, TaskIndex task) {
+  std::vector<TaskIndex> unmet;
+  const auto parents = job.tasks().parents(task);
+  std::vector<TaskIndex> candidates(parents.begin(), parents.end());
+  for (std::size_t next = 0; next < candidates.size(); ++next) {
+    const TaskIndex candidate = candidates[next];
+    if (job.state(candidate).state != pb::OK) unmet.push_back(candidate);
+    const bag::Range added = job.added_by(candidate);
+    for (auto child = static_cast<TaskIndex>(added.first); child < added.end; ++child) candidates.push_back(child);
+  }
+  return unmet;
+}
+
 std::string explain_blocked(const bag::Job& job, TaskIndex task) {
-  const auto is_bad = [&](TaskIndex parent) {
-    return bag::is_final(job.state(parent).state) && job.state(parent).state != pb::OK;
-  };
-  while (job.state(task).state == pb::BLOCKED) task = *std::ranges::find_if(job.tasks().parents(task), is_bad);
+  while (job.state(task).state == pb::BLOCKED) {
+    const std::vector<TaskIndex> unmet = unmet_parents(job, task);
+    const auto bad =
+        std::ranges::find_if(unmet, [&](TaskIndex parent) { return bag::is_final(job.state(parent).state); });
+    if (bad == unmet.end()) break;
+    task = *bad;
+  }
   return fmt::format("It depends on {}, which is not ok.", id_of(job, task));
 }
 
@@ -96,11 +113,9 @@ std::string explain(const bag::Bag& bag, const WorkerService& workers, const bag
     return fmt::format("Attempt {} was not ok. The next is due in {}.", state.attempt,
                        os::format_duration(state.retry_at - now));
   }
-  const auto parents = job.tasks().parents(task);
-  const auto is_unmet = [&](TaskIndex parent) { return job.state(parent).state != pb::OK; };
-  if (const auto unmet = std::ranges::count_if(parents, is_unmet); unmet > 0) {
-    return fmt::format("It waits for {}{}.", id_of(job, *std::ranges::find_if(parents, is_unmet)),
-                       unmet > 1 ? " and " + os::counted(static_cast<std::uint64_t>(unmet - 1), "other task") : "");
+  if (const std::vector<TaskIndex> unmet = unmet_parents(job, task); !unmet.empty()) {
+    return fmt::format("It waits for {}{}.", id_of(job, unmet.front()),
+                       unmet.size() > 1 ? " and " + os::counted(unmet.size() - 1, "other task") : "");
   }
   const std::vector<const bag::Holder*> usable = usable_workers(bag, job);
   const bag::Resources& needs = job.needs(job.tasks().policy(task));

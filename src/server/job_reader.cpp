@@ -12,12 +12,13 @@ constexpr Duration progress_interval = std::chrono::milliseconds(40);
 constexpr std::size_t page_bytes = 512 * KiB;
 
 TaskIndex find_task(const bag::Job& job, const std::string& id) {
-  if (job.spec().has_sweep()) {
+  if (job.spec().has_sweep() && id.find('/') == std::string::npos) {
     const std::uint64_t row = std::strtoull(id.c_str(), nullptr, 10);
-    if (row >= 1 && row <= job.tasks().size() && std::to_string(row) == id) return static_cast<TaskIndex>(row - 1);
+    if (row >= 1 && row <= job.tasks().size() && describe_task(job, static_cast<TaskIndex>(row - 1), false).id() == id)
+      return static_cast<TaskIndex>(row - 1);
   } else {
     for (TaskIndex task = 0; task < job.tasks().size(); ++task) {
-      if (job.tasks().step(task).id() == id) return task;
+      if (describe_task(job, task, false).id() == id) return task;
     }
   }
   throw Error(ErrorCode::unknown_name,

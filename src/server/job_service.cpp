@@ -6,6 +6,8 @@
 #include <cmath>
 
 #include "os/text.h"
+#include "server/lineage.h"
+#include "server/proposal.h"
 
 namespace taskbag::server {
 
@@ -68,6 +70,12 @@ std::uint64_t JobService::submit(const Switchboard::Caller& caller, pb::Submit s
     for (std::uint32_t part = 0; part < job.parts(); ++part, staged.parts.pop_front()) {
       *added.add_parts() = std::move(staged.parts.front());
     }
+    if (job.has_adder()) {
+      expect(submit.jobs_size() == 1, "A task can add only one workflow at a time.");
+      check(job.spec());
+      records.back() = propose(bag, job, std::move(*added.mutable_parts()));
+      continue;
+    }
     if (job.grow() == 0) {
       check(job.spec());
       bag::TaskTable().check(job.spec(), added.parts());
@@ -110,8 +118,10 @@ std::uint64_t JobService::retry(const Switchboard::Caller& caller, const pb::Ret
   bag::append(*reopen.mutable_ranges(), job.finished_tasks());
   reopen.set_restart(true);
   reopen.set_owner(owner);
+  const std::set<TaskIndex> redo = job.ended() ? writers_of_spoiled_files(job) : std::set<TaskIndex>();
+  reopen.mutable_redo()->Add(redo.begin(), redo.end());
   context_.ledger.record(std::move(record));
-  return count;
+  return count + redo.size();
 }
 
 void JobService::forget(JobId id) {

@@ -5,6 +5,7 @@
 #include <algorithm>
 
 #include "dispatch/retries.h"
+#include "server/lineage.h"
 #include "workflow/command.h"
 
 namespace taskbag::server {
@@ -42,7 +43,7 @@ bool add_context(const bag::Job& job, pb::Orders& orders) {
 
 pb::Step describe_task(const bag::Job& job, TaskIndex task, bool with_command) {
   pb::Step step;
-  if (!job.spec().has_sweep()) {
+  if (!job.spec().has_sweep() || job.tasks().adder(task)) {
     step = job.tasks().step(task);
     if (!with_command) step.clear_command();
     return step;
@@ -263,6 +264,7 @@ void WorkerService::grant(const bag::Job& job, TaskIndex task, ClientId worker) 
   assignment.set_task_id(std::move(*step.mutable_id()));
   *assignment.mutable_command() = std::move(*step.mutable_command());
   assignment.set_policy(job.tasks().policy(task));
+  expect_inputs(job, task, assignment);
   orders_bytes_ += assignment.ByteSizeLong() + (is_new_job ? reply.orders().jobs().rbegin()->ByteSizeLong() : 0);
   if (orders_bytes_ > largest_orders) flush_orders();
 }

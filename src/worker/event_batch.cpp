@@ -43,7 +43,7 @@ void EventBatch::ended(const Order& order, pb::Result result) {
   if (event == nullptr || !event->has_started()) event = &add(order);
   *event->mutable_ended() = std::move(identify(result, order));
   ++ended_;
-  grown(event_bytes + event->ended().tail().size() + event->ended().detail().size());
+  grown(event_bytes + event->ended().ByteSizeLong());
 }
 
 void EventBatch::returned(const Order& order) {

@@ -11,11 +11,6 @@
 
 namespace taskbag::worker {
 
-namespace {
-
-constexpr std::uint64_t quick_bytes = 256 * KiB;
-constexpr std::uint64_t unknown = 0;
-
 std::uint64_t mix(std::uint64_t hash, std::uint64_t number) {
   std::array<char, sizeof number> bytes{};
   boost::endian::store_little_u64(reinterpret_cast<unsigned char*>(bytes.data()), number);
@@ -27,13 +22,16 @@ std::uint64_t mix(std::uint64_t hash, const Words& words) {
   return mix(hash, static_cast<std::uint64_t>(words.size()));
 }
 
-// PATH differs from one login to the next, and counts only through the program that it finds.
 std::uint64_t mix_variables(std::uint64_t hash, const Words& variables) {
   for (const std::string& entry : variables) {
     if (!entry.starts_with("PATH=")) hash = os::hash(entry, hash);
   }
   return hash;
 }
+
+namespace {
+
+constexpr std::uint64_t unknown = 0;
 
 Fingerprints::Start list_files(const std::string& directory, const Words& job_env, const pb::Command& command) {
   Fingerprints::Start start{.command =
@@ -45,7 +43,7 @@ Fingerprints::Start list_files(const std::string& directory, const Words& job_en
 }
 
 bool changed_under_the_task(const Fingerprints::Start::File& before, const Stamp& stamp,
-                            std::optional<std::uint64_t> hash) {
+                            std::optional<os::Digest> hash) {
   if (before.stamp.kind != Stamp::Kind::regular) return false;
   // A task may use up its input, as gzip does, and could not be run again.
   if (stamp.kind != Stamp::Kind::regular) return before.name.use == NamedFile::Use::program;
@@ -87,14 +85,14 @@ std::optional<std::uint64_t> Fingerprints::finish_within(const Start& start, std
   std::uint64_t fingerprint = start.command;
   for (const Start::File& file : start.files) {
     const Stamp stamp = Stamp::of(file.name.path);
-    std::optional<std::uint64_t> hash = stamp.kind == Stamp::Kind::regular ? hashes_.remembered(stamp) : 0;
+    std::optional<os::Digest> hash = stamp.kind == Stamp::Kind::regular ? hashes_.remembered(stamp) : os::Digest{};
     if (!hash) {
       if (stamp.size > bytes) return std::nullopt;
       bytes -= stamp.size;
       hash = hashes_.read(file.name.path, stamp, stop);
     }
     if (!hash || changed_under_the_task(file, stamp, hash)) return unknown;
-    fingerprint = mix(mix(fingerprint, static_cast<std::uint64_t>(stamp.kind)), *hash);
+    fingerprint = os::hash({hash->data(), hash->size()}, mix(fingerprint, static_cast<std::uint64_t>(stamp.kind)));
   }
   return std::max<std::uint64_t>(fingerprint, 1);
 }

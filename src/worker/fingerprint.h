@@ -13,6 +13,12 @@
 
 namespace taskbag::worker {
 
+// These fold more into a hash.
+std::uint64_t mix(std::uint64_t hash, std::uint64_t number);
+std::uint64_t mix(std::uint64_t hash, const Words& words);
+// PATH differs from one login to the next, and counts only through the program that it finds.
+std::uint64_t mix_variables(std::uint64_t hash, const Words& variables);
+
 // A fingerprint sums up what a task's result depends on: its arguments, its directory, the variables that it was
 // given, and the contents of its program and of the files that it names. A result still holds if the fingerprint is
 // the same now as when the task ended. 0 means "unknown", and matches nothing. Safe across threads.
@@ -24,8 +30,8 @@ class Fingerprints {
   struct Start {
     struct File {
       NamedFile name;
-      Stamp stamp;                        // An output counts as absent.
-      std::optional<std::uint64_t> hash;  // Unless it would have been slow to find.
+      Stamp stamp;                     // An output counts as absent.
+      std::optional<os::Digest> hash;  // Unless it would have been slow to find.
     };
 
     std::uint64_t command = 0;

@@ -21,6 +21,7 @@
 #include "worker/leftovers.h"
 #include "worker/slots.h"
 #include "worker/task.h"
+#include "worker/witness.h"
 #include "worker/worker.h"
 
 namespace taskbag::worker {
@@ -53,8 +54,11 @@ class Guardian {
     Running(Task::Surroundings& surroundings, Order order) : task(surroundings, std::move(order)) {}
 
     Task task;
-    std::optional<Fingerprints::Start> fingerprint;
+    std::optional<std::string> gpus;
+    std::shared_ptr<Witness> witness;  // Of a step.
+    Fingerprints::Start fingerprint;   // Of a sweep's row.
   };
+  using Completion = std::function<void(pb::Result&, const std::stop_token&)>;
 
   void obey(std::string_view frame);
   void drop(const std::set<Ticket>& tickets);
@@ -67,7 +71,10 @@ class Guardian {
   void on_over(Ticket ticket);
   void advance();
   void start_what_fits();
+  void prepare(Running& running);
+  void start(Running& running, const pb::Result& verdict);
   void conclude(Running& running);
+  void conclude_slowly(const Order& order, pb::Result result, Completion complete);
   std::set<ino_t> open_pipes();
 
   net::Loop& loop_;
@@ -75,12 +82,14 @@ class Guardian {
   EventBatch events_;
   Task::Surroundings surroundings_;
   Slots slots_;
+  std::string bag_directory_;
   std::multimap<std::int32_t, Order, std::greater<>> queue_;  // By priority, and then by arrival.
   std::map<Ticket, Running> running_;
   std::map<pid_t, Task*> main_processes_;
   std::vector<Ticket> over_;  // They keep their slots until their leftovers are dead.
   Leftovers leftovers_;
   Fingerprints fingerprints_;
+  FileHashes hashes_;
   Background hashing_;
   os::Fd signals_ = open_signals();
   net::Watch signal_watch_;
@@ -107,7 +116,10 @@ Guardian::Guardian(net::Loop& loop, os::Fd socket)
 void Guardian::obey(std::string_view frame) {
   pb::Instructions instructions;
   if (!net::decode(frame, instructions)) throw Error(ErrorCode::system, "The worker's instructions are malformed.");
-  if (instructions.has_capacity()) slots_ = Slots(instructions.capacity());
+  if (instructions.has_capacity()) {
+    slots_ = Slots(instructions.capacity());
+    bag_directory_ = instructions.bag_directory();
+  }
   if (instructions.has_hold_output()) {
     events_.hold_output(instructions.hold_output());
     resume_output();
@@ -135,7 +147,7 @@ void Guardian::revoke() {
 void Guardian::enqueue(pb::Instructions& instructions) {
   std::map<std::uint64_t, std::shared_ptr<const Order::Job>> jobs;
   for (pb::JobContext& context : *instructions.mutable_jobs()) {
-    auto job = std::make_shared<Order::Job>(Order::Job{.context = std::move(context)});
+    auto job = std::make_shared<Order::Job>(Order::Job{.context = std::move(context), .bag_directory = bag_directory_});
     for (const pb::Policy& policy : job->context.policies()) job->needs.emplace_back(policy.needs());
     jobs[job->context.job()] = job;
   }
@@ -195,35 +207,71 @@ void Guardian::start_what_fits() {
          (running_.empty() || 2 * running_.size() + reserved_descriptors < descriptors)) {
     auto first = queue_.extract(queue_.begin());
     const Ticket ticket = first.mapped().ticket;
-    auto& [task, fingerprint] = running_.try_emplace(ticket, surroundings_, std::move(first.mapped())).first->second;
-    const Order& order = task.order();
-    if (order.context().has_sweep()) {
-      fingerprint = fingerprints_.start(order.context().directory(), order.context().env(), order.command());
-    }
-    task.start(slots_.take(order));
-    if (task.pid() != 0) main_processes_[task.pid()] = &task;
+    prepare(running_.try_emplace(ticket, surroundings_, std::move(first.mapped())).first->second);
   }
   events_.send_if_running_low(queue_.size());
+}
+
+void Guardian::prepare(Running& running) {
+  const Order& order = running.task.order();
+  running.gpus = slots_.take(order);
+  pb::Result verdict;
+  if (order.context().has_sweep() && !order.is_added()) {
+    running.fingerprint = fingerprints_.start(order.directory(), order.context().env(), order.command());
+  } else if (running.witness = std::make_shared<Witness>(order, hashes_); running.witness->is_quick()) {
+    running.witness->before(verdict, {});
+  } else {
+    hashing_.add(
+        [this, ticket = order.ticket, witness = running.witness, verdict](const std::stop_token& stop) mutable {
+          witness->before(verdict, stop);
+          loop_.post([this, ticket, verdict] {
+            const auto found = running_.find(ticket);
+            if (found != running_.end() && !found->second.task.is_over()) start(found->second, verdict);
+            events_.send_if_running_low(queue_.size());
+          });
+        });
+    return;
+  }
+  start(running, verdict);
+}
+
+void Guardian::start(Running& running, const pb::Result& verdict) {
+  Task& task = running.task;
+  verdict.state() == pb::FAILED ? task.refuse(verdict) : task.start(running.gpus);
+  if (task.pid() != 0) main_processes_[task.pid()] = &task;
 }
 
 void Guardian::conclude(Running& running) {
   const Order& order = running.task.order();
   slots_.give_back(order);
   pb::Result result = running.task.take_result();
-  if (result.state() != pb::OK || !running.fingerprint) {
+  if (result.state() != pb::OK) {
     events_.ended(order, std::move(result));
-  } else if (const auto fingerprint = fingerprints_.finish_if_quick(*running.fingerprint)) {
+  } else if (running.witness && running.witness->is_quick()) {
+    running.witness->after(result, {});
+    events_.ended(order, std::move(result));
+  } else if (running.witness) {
+    conclude_slowly(order, std::move(result), std::bind_front(&Witness::after, running.witness));
+  } else if (const auto fingerprint = fingerprints_.finish_if_quick(running.fingerprint)) {
     result.set_fingerprint(*fingerprint);
     events_.ended(order, std::move(result));
   } else {
-    hashing_.add([this, order, result, start = std::move(*running.fingerprint)](const std::stop_token& stop) mutable {
-      result.set_fingerprint(fingerprints_.finish(start, stop));
-      loop_.post([this, order, result] {
-        events_.ended(order, result);
-        events_.send_if_running_low(queue_.size());
-      });
-    });
+    conclude_slowly(order, std::move(result),
+                    [this, start = running.fingerprint](pb::Result& ended, const std::stop_token& stop) {
+                      ended.set_fingerprint(fingerprints_.finish(start, stop));
+                    });
   }
+}
+
+void Guardian::conclude_slowly(const Order& order, pb::Result result, Completion complete) {
+  hashing_.add(
+      [this, order, result = std::move(result), complete = std::move(complete)](const std::stop_token& stop) mutable {
+        complete(result, stop);
+        loop_.post([this, order, result] {
+          events_.ended(order, result);
+          events_.send_if_running_low(queue_.size());
+        });
+      });
 }
 
 std::set<ino_t> Guardian::open_pipes() {

@@ -58,7 +58,7 @@ std::string interpreter_of(const std::string& script) {
 }
 
 [[noreturn]] void explain(const os::Spawner::Outcome& outcome, const Order& order, const std::string& program) {
-  const std::string& directory = order.context().directory();
+  const std::string& directory = order.directory();
   const std::string& name = order.command().argv(0);
   if (outcome.step == os::Spawner::Step::fork) cannot("make a process", outcome.error);
   if (outcome.step == os::Spawner::Step::enter_directory) cannot_enter(directory, outcome.error);
@@ -115,7 +115,10 @@ std::vector<std::string> own_variables(const Order& order, const std::optional<s
   entries.push_back("TASKBAG_JOB=" + order.context().name());
   entries.push_back("TASKBAG_TASK=" + order.assignment.task_id());
   entries.push_back("TASKBAG_ATTEMPT=" + std::to_string(order.assignment.attempt().attempt()));
-  if (order.context().directory().starts_with('/')) entries.push_back("PWD=" + order.context().directory());
+  const pb::Attempt& lease = order.assignment.attempt();
+  entries.push_back(
+      fmt::format("TASKBAG_LEASE={}:{}:{}:{}", lease.job(), lease.task(), lease.attempt(), order.job->bag_directory));
+  if (order.directory().starts_with('/')) entries.push_back("PWD=" + order.directory());
   if (gpus) entries.push_back("CUDA_VISIBLE_DEVICES=" + *gpus);
   return entries;
 }
@@ -132,7 +135,7 @@ std::vector<const char*> arguments_of(const pb::Command& command) {
 }
 
 Launched start(const os::Spawner& spawner, const Order& order, const std::optional<std::string>& gpus) {
-  const std::string& directory = order.context().directory();
+  const std::string& directory = order.directory();
   const pb::Command& command = order.command();
   const std::vector<const char*> argv = arguments_of(command);
   prepare_files(directory, command);

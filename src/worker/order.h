@@ -17,10 +17,13 @@ struct Order {
   struct Job {
     pb::JobContext context;
     std::vector<bag::Resources> needs;  // Of each policy.
+    std::string bag_directory;
   };
 
   const pb::JobContext& context() const { return job->context; }
   const pb::Command& command() const { return assignment.command(); }
+  bool is_added() const { return !command().directory().empty(); }
+  const std::string& directory() const { return is_added() ? command().directory() : context().directory(); }
   const pb::Policy& policy() const { return context().policies(static_cast<int>(assignment.policy())); }
   const bag::Resources& needs() const { return job->needs.at(assignment.policy()); }
 

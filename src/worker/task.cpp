@@ -78,6 +78,11 @@ void Task::start(const std::optional<std::string>& gpus) {
   if (order_.needs()[bag::Resources::memory] > 0) memory_check_.after(memory_check_interval);
 }
 
+void Task::refuse(pb::Result result) {
+  result_ = std::move(result);
+  finish();
+}
+
 void Task::exited(int status, const rusage& usage) {
   pid_ = 0;
   memory_check_.cancel();
@@ -104,7 +109,7 @@ void Task::stop() {
 }
 
 pb::Result Task::take_result() {
-  const std::string& directory = order_.context().directory();
+  const std::string& directory = order_.directory();
   const pb::Command& command = order_.command();
   if (result_.state() == pb::OK && !command.has_sleep()) {
     if (const auto missing = first_missing(directory, command.outputs())) {
@@ -112,7 +117,8 @@ pb::Result Task::take_result() {
     }
   }
   // The stderr file of a task that never ran is an earlier attempt's.
-  const bool ran = !command.has_sleep() && result_.cause() != pb::CANNOT_START && result_.cause() != pb::MISSING_INPUT;
+  const bool ran = !command.has_sleep() && result_.cause() != pb::CANNOT_START &&
+                   result_.cause() != pb::MISSING_INPUT && result_.cause() != pb::CHANGED_INPUT;
   if (result_.state() != pb::OK && ran) {
     const std::string& file = command.stderr_file();
     result_.set_tail(file.empty() ? capture_.stderr_tail() : tail_of_file(os::path_from(directory, file)));
@@ -177,6 +183,7 @@ void Task::finish() {
   deadline_.cancel();
   capture_.close();
   result_.set_ended(to_micros(os::now()));
+  if (result_.started() == 0) result_.set_started(result_.ended());
   surroundings_.on_over(order_.ticket);
 }
 

@@ -33,6 +33,8 @@ class Task {
 
   // `gpus` becomes CUDA_VISIBLE_DEVICES.
   void start(const std::optional<std::string>& gpus);
+  // In place of start(), with a result that says why.
+  void refuse(pb::Result result);
   // The main process has been reaped.
   void exited(int status, const rusage& usage);
   // Ends it as LOST, unless its outcome is known already.
@@ -40,6 +42,7 @@ class Task {
 
   const Order& order() const { return order_; }
   pid_t pid() const { return pid_; }  // 0 if there is no main process, or no longer one.
+  bool is_over() const { return phase_ == Phase::over; }
   Capture& capture() { return capture_; }
 
   // Only once it is over.

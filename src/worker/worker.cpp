@@ -22,7 +22,7 @@ constexpr Duration pause_after_refusal = 500ms;
 struct Worker::State {
   enum class Phase { working, draining, stopping, done };
 
-  State(net::Loop& loop, Address address, Options worker_options);
+  State(net::Loop& loop, const Address& address, Options worker_options);
 
   void join();
   void joined(const pb::Leases& outdated);
@@ -53,9 +53,9 @@ struct Worker::State {
   net::Timer give_up;
 };
 
-Worker::State::State(net::Loop& loop, Address address, Options worker_options)
+Worker::State::State(net::Loop& loop, const Address& address, Options worker_options)
     : options(std::move(worker_options)),
-      session(loop, std::move(address),
+      session(loop, address,
               {.on_connect = [this] { join(); },
                .on_push =
                    [this](pb::Reply& reply) {
@@ -76,6 +76,8 @@ Worker::State::State(net::Loop& loop, Address address, Options worker_options)
            }),
       give_up(loop, [this] { finish(); }) {
   pb::Instructions instructions;
+  std::error_code ignored;
+  instructions.set_bag_directory(std::filesystem::absolute(address.directory, ignored).native());
   pb::Instructions::Capacity& capacity = *instructions.mutable_capacity();
   *capacity.mutable_resources() = options.resources.to_list();
   if (const std::int64_t gpus = options.resources[bag::Resources::gpus]; gpus > 0) {
@@ -212,8 +214,8 @@ void Worker::State::notice(const std::string& text) const {
   if (options.on_notice) options.on_notice(text);
 }
 
-Worker::Worker(net::Loop& loop, Address address, Options options)
-    : state_(std::make_unique<State>(loop, std::move(address), std::move(options))) {}
+Worker::Worker(net::Loop& loop, const Address& address, Options options)
+    : state_(std::make_unique<State>(loop, address, std::move(options))) {}
 
 Worker::~Worker() = default;
 

@@ -32,7 +32,7 @@ class Worker {
   };
 
   // A session that gives up throws out of the loop.
-  Worker(net::Loop& loop, Address address, Options options);
+  Worker(net::Loop& loop, const Address& address, Options options);
   // No task, and no descendant of one, is left when this returns.
   ~Worker();
 

@@ -144,10 +144,12 @@ class Drafter {
       if (use.is_stdin) command.set_stdin_file(name);
       if (use.is_stdout) command.set_stdout_file(name);
       if (use.is_stderr) command.set_stderr_file(name);
-      if (use.optional) continue;
+      if (writers_[use.file] == several_writers) command.add_shared_files(name);
       // A task that alone reads and writes a file may be the one that creates it.
-      if (use.reads && writers_[use.file] != index) command.add_inputs(name);
-      if (use.writes) command.add_outputs(name);
+      const bool may_lack = use.optional || writers_[use.file] == index;
+      if (use.reads) *(may_lack ? command.add_optional_inputs() : command.add_inputs()) = name;
+      if (use.writes) *(use.optional ? command.add_optional_outputs() : command.add_outputs()) = name;
+      if (use.writes) spec_.set_has_outputs(true);
     }
   }
 

@@ -24,6 +24,7 @@ bool reads_a_stream(const Arguments& arguments) {
 
 std::string resuming_command(const Arguments& arguments) {
   std::vector<std::string> words = arguments.words;
+  if (arguments.has("--force")) words.erase(std::ranges::find(words, "--force"));
   if (!arguments.has("--resume")) words.insert(std::ranges::find(words, "--"), "--resume");
   return shell_line(words);
 }

@@ -4,6 +4,7 @@
 #include "cli/job_view.h"
 #include "cli/layout.h"
 #include "cli/report.h"
+#include "cli/reruns.h"
 #include "os/text.h"
 
 namespace taskbag::cli {
@@ -12,9 +13,21 @@ namespace {
 
 constexpr int examples_per_state = 3;
 
+// Empty for a sweep's row, an added task and one that was kept.
+std::string why_run(const pb::ResultPage::Row& row) {
+  const pb::Step& step = row.step();
+  const bool is_plain =
+      step.command().outputs().empty() && step.id().find_first_not_of("0123456789") == std::string::npos;
+  if (step.why_run().empty() && (is_plain || step.command().argv().empty() || !step.command().directory().empty() ||
+                                 row.result().origin_job() != 0))
+    return {};
+  return why_it_runs(step);
+}
+
 Json reason_json(const pb::ResultPage::Row& row) {
   return task_json(row)
       .set("reason", row.reason().empty() ? Json() : Json(row.reason()))
+      .set("why_run", why_run(row).empty() ? Json() : Json(why_run(row)))
       .set("stderr", row.result().tail());
 }
 
@@ -24,6 +37,8 @@ std::string task_in_words(const pb::ResultPage::Row& row) {
   if (!row.reason().empty()) text += "  " + row.reason() + "\n";
   if (!row.step().command().has_sleep())
     text += "  Command: " + printable(shell_line(row.step().command().argv()), 2000) + "\n";
+  if (const std::string why = why_run(row); !why.empty()) text += "  Why it runs: " + printable(why, 1000) + "\n";
+  if (result.added() > 0) text += fmt::format("  It added {}.\n", os::counted(result.added(), "task"));
   if (result.origin_job() != 0)
     text += fmt::format("  It was unchanged, so its result was kept from job {}.\n", result.origin_job());
   if (result.ended() != 0) {
@@ -69,7 +84,7 @@ Exit run(const Arguments& arguments, Console& console) {
 
 Command why_command() {
   return {"why",
-          "Explain why a job or a task is waiting, or is not ok",
+          "Explain why a job or a task is waiting, runs again, or is not ok",
           {{"JOB", "", "A name or an id"}, {"[TASK]", "", "A row number, or a workflow's task id"}},
           R"(
   taskbag why fits

@@ -53,6 +53,7 @@ class JobModel {
       return time_record(now_);
     }
     const TaskIndex task = movable[dice.below(movable.size())];
+    if (!job.ready(task) && job.tasks.size() < 20 && dice.one_in(4)) return propose(dice, id, task);
     return job.ready(task) ? lease(dice, id, task) : report(dice, id, task);
   }
 
@@ -88,7 +89,8 @@ class JobModel {
         const auto lane = job.ready().find(job.tasks().policy(task));
         const bool ready = lane != job.ready().end() && lane->second.contains(task);
         const std::uint64_t holder = job.leases().contains(task) ? number(job.leases().at(task)) : 0;
-        text += line(job.tasks().row(task).at(0), job.state(task), ready, holder, job.result(task).exit());
+        text += line(job.tasks().adder(task) ? std::to_string(task) : job.tasks().row(task).at(0), job.state(task),
+                     ready, holder, job.result(task).exit());
       }
       const pb::JobSummary summary = job.summary();
       RC_ASSERT((summary.ended() != 0) == job.ended());
@@ -109,6 +111,8 @@ class JobModel {
     std::uint32_t policy = 0;
     std::uint64_t holder = 0;
     std::int32_t exit = 0;
+    std::vector<bool> proposed;  // For each, whether it waits for the one before it.
+    std::vector<TaskIndex> added;
   };
 
   struct Work {
@@ -119,13 +123,28 @@ class JobModel {
 
     pb::State state(TaskIndex task) const {
       if (tasks[task].state != pb::WAITING) return tasks[task].state;
-      const auto is_bad = [&](TaskIndex parent) { return state(parent) > pb::OK; };
-      return std::ranges::any_of(tasks[task].parents, is_bad) ? pb::BLOCKED : pb::WAITING;
+      return any_bad(tasks[task].parents) ? pb::BLOCKED : pb::WAITING;
+    }
+    bool any_bad(const std::vector<TaskIndex>& some) const {
+      return std::ranges::any_of(some,
+                                 [&](TaskIndex task) { return state(task) > pb::OK || any_bad(tasks[task].added); });
+    }
+    bool all_complete(const std::vector<TaskIndex>& some) const {
+      return std::ranges::all_of(
+          some, [&](TaskIndex task) { return tasks[task].state == pb::OK && all_complete(tasks[task].added); });
+    }
+    void accept(TaskIndex adder, const std::vector<bool>& proposed) {
+      if (!tasks[adder].added.empty()) return;
+      for (const bool waits : proposed) {
+        const auto index = static_cast<TaskIndex>(tasks.size());
+        tasks.emplace_back().state = stopped ? pb::CANCELLED : pb::WAITING;
+        if (waits) tasks[index].parents.push_back(index - 1);
+        tasks[adder].added.push_back(index);
+      }
     }
     bool ready(TaskIndex index) const {
       const Task& task = tasks[index];
-      return task.state == pb::WAITING && task.holder == 0 && task.retry_at == Time{} &&
-             std::ranges::all_of(task.parents, [&](TaskIndex parent) { return tasks[parent].state == pb::OK; });
+      return task.state == pb::WAITING && task.holder == 0 && task.retry_at == Time{} && all_complete(task.parents);
     }
     std::vector<TaskIndex> unfinished() const {
       std::vector<TaskIndex> found;
@@ -206,10 +225,26 @@ class JobModel {
   pb::Record lease(Dice& dice, std::uint64_t id, TaskIndex index) {
     Task& task = jobs_[id - 1].tasks[index];
     ++task.attempt;
+    task.proposed.clear();
     pb::Record record;
     record.mutable_lease()->set_job(id);
     record.mutable_lease()->set_holder(task.holder = 1 + dice.below(holder_count));
     record.mutable_lease()->add_tasks(index);
+    return record;
+  }
+
+  pb::Record propose(Dice& dice, std::uint64_t id, TaskIndex index) {
+    pb::Record record;
+    pb::Record::Propose& proposal = *record.mutable_propose();
+    proposal.set_job(id);
+    proposal.set_task(index);
+    *proposal.add_policies() = sweep_spec().policies(0);
+    pb::Tasks& part = *proposal.add_parts();
+    for (TaskIndex task = 0, count = 1 + dice.below(3); task < count; ++task) {
+      const bool waits = task > 0 && dice.one_in(2);
+      add_task(part, "added", 0, waits ? std::vector{task - 1} : std::vector<TaskIndex>());
+      jobs_[id - 1].tasks[index].proposed.push_back(waits);
+    }
     return record;
   }
 
@@ -235,6 +270,7 @@ class JobModel {
     if (fate == pb::LOST) ++task.losses;
     task.state = !again ? fate : job.stopped ? pb::CANCELLED : pb::WAITING;
     if (task.state == pb::WAITING && outcome.retry_at() > now_) task.retry_at = from_micros(outcome.retry_at());
+    if (fate == pb::OK) job.accept(index, std::exchange(task.proposed, {}));
     return record;
   }
 
@@ -251,6 +287,13 @@ class JobModel {
     pb::Record::Reopen& reopen = *record.mutable_reopen();
     reopen.set_job(id);
     reopen.set_restart(job.stopped || (job.expires_at != 0 && job.expires_at <= now_) || dice.one_in(2));
+    const TaskIndex redone = dice.below(job.tasks.size());
+    if (job.ended() && job.tasks[redone].state == pb::OK) {
+      reopen.add_redo(redone);
+      Task& task = job.tasks[redone];
+      task.state = pb::WAITING;
+      task.exit = task.failures = task.timeouts = task.losses = 0;
+    }
     if (reopen.restart()) job = {.tasks = job.tasks, .start_at = job.start_at};
     for (TaskIndex index = 0; index < job.tasks.size(); ++index) {
       if (dice.one_in(3)) continue;

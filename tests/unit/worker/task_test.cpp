@@ -128,6 +128,8 @@ TEST_F(Tasks, NeedTheirInputsAndMustMakeTheirOutputs) {
   EXPECT_EQ(without_output.cause(), pb::MISSING_OUTPUT);
   EXPECT_EQ(without_output.detail(), "missing output: b");
   write("b", "");
+  EXPECT_EQ(run(step).cause(), pb::MISSING_OUTPUT);
+  *step.mutable_argv()->rbegin() += "; touch b";
   EXPECT_EQ(run(step).state(), pb::OK);
 }
 

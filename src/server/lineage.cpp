@@ -1,0 +1,57 @@
+#include "server/lineage.h"
+
+#include <map>
+
+#include "taskbag/limits.h"
+
+namespace taskbag::server {
+
+namespace {
+
+constexpr std::size_t bytes_per_expectation = 40;
+
+template <class Visitor>
+void for_each_output_before(const bag::Job& job, TaskIndex task, Visitor visit) {
+  for (const TaskIndex parent : job.tasks().parents(task)) {
+    pb::Result result = job.result(parent);
+    for (pb::FileState& file : *result.mutable_evidence()->mutable_files()) {
+      if (file.role() == pb::FileState::OUTPUT && result.state() == pb::OK) visit(parent, file);
+    }
+  }
+}
+
+}  // namespace
+
+void expect_inputs(const bag::Job& job, TaskIndex task, pb::Assignment& assignment) {
+  const pb::Command& command = assignment.command();
+  if (command.inputs().empty() || job.tasks().parents(task).empty()) return;
+  std::map<std::string_view, pb::FileState*> wanted;
+  for (const std::string& input : command.inputs()) {
+    if (wanted.size() >= limits::evidence_bytes / bytes_per_expectation) break;
+    wanted.emplace(input, assignment.add_expected());
+  }
+  // Another of their writers may have come since.
+  for (const std::string& shared : command.shared_files()) wanted.erase(shared);
+  for_each_output_before(job, task, [&](TaskIndex, pb::FileState& output) {
+    const auto input = wanted.find(output.name());
+    if (input == wanted.end()) return;
+    output.clear_name();
+    *input->second = std::move(output);
+  });
+}
+
+std::set<TaskIndex> writers_of_spoiled_files(const bag::Job& job) {
+  std::set<TaskIndex> writers;
+  for (TaskIndex task = 0; task < job.tasks().size(); ++task) {
+    if (job.state(task).state != pb::FAILED) continue;
+    const pb::Result result = job.result(task);
+    const std::set<std::string_view> spoiled(result.spoiled_inputs().begin(), result.spoiled_inputs().end());
+    if (spoiled.empty()) continue;
+    for_each_output_before(job, task, [&](TaskIndex parent, const pb::FileState& output) {
+      if (spoiled.contains(output.name())) writers.insert(parent);
+    });
+  }
+  return writers;
+}
+
+}  // namespace taskbag::server

@@ -1,0 +1,16 @@
+#pragma once
+
+#include <set>
+
+#include "bag/job.h"
+#include "proto/wire.pb.h"
+
+namespace taskbag::server {
+
+// Says in the assignment what the task's parents wrote into its inputs.
+void expect_inputs(const bag::Job& job, TaskIndex task, pb::Assignment& assignment);
+
+// The tasks that are ok, but whose outputs a dependant found missing or changed.
+std::set<TaskIndex> writers_of_spoiled_files(const bag::Job& job);
+
+}  // namespace taskbag::server

@@ -1,0 +1,107 @@
+#include "worker/contents.h"
+
+#include <algorithm>
+#include <filesystem>
+
+#include "worker/fingerprint.h"
+
+namespace taskbag::worker {
+
+namespace {
+
+std::string bytes_of(const os::Digest& digest) { return {digest.begin(), digest.end()}; }
+
+}  // namespace
+
+Tree::Tree(std::string path) : path_(std::move(path)), entries_{{.stamp = Stamp::of(path_)}} {
+  // The list grows meanwhile. A directory that links lead back to is listed only once.
+  std::map<decltype(Stamp::identity), std::size_t> listed;
+  for (std::size_t next = 0; next < entries_.size(); ++next) {
+    const Entry entry = entries_[next];
+    if (entry.stamp.kind == Stamp::Kind::directory && listed.emplace(entry.stamp.identity, next).second)
+      list(entry.name);
+  }
+}
+
+void Tree::list(const std::string& folder) {
+  const std::ptrdiff_t first = std::ssize(entries_);
+  std::error_code error;
+  for (std::filesystem::directory_iterator entry(path_ + folder, error), end; !error && entry != end;
+       entry.increment(error)) {
+    entries_.push_back({folder + "/" + entry->path().filename().native(), Stamp::of(entry->path())});
+  }
+  is_complete_ &= !error;
+  std::ranges::sort(entries_.begin() + first, entries_.end(), {}, &Entry::name);
+}
+
+pb::FileState::Kind Tree::kind() const {
+  constexpr std::array kinds{pb::FileState::ABSENT, pb::FileState::REGULAR, pb::FileState::DIRECTORY,
+                             pb::FileState::OTHER};
+  return kinds.at(static_cast<std::size_t>(entries_.front().stamp.kind));
+}
+
+// The device is left out, since each host numbers a shared one in its own way.
+std::uint64_t Tree::stamp() const {
+  std::uint64_t hash = 0;
+  for (const auto& [name, stamp] : entries_) {
+    hash = mix(mix(os::hash(name, hash), stamp.identity.second), stamp.size);
+    hash = mix(mix(hash, static_cast<std::uint64_t>(stamp.modified)), static_cast<std::uint64_t>(stamp.changed));
+  }
+  return hash;
+}
+
+Duration Tree::time_to_tick() const {
+  Duration longest{};
+  for (const Entry& entry : entries_) longest = std::max(longest, entry.stamp.time_to_tick());
+  return longest;
+}
+
+void Tree::describe(pb::FileState& state) const {
+  std::uint64_t size = 0;
+  bool is_proof = is_complete_;
+  for (const auto& [name, stamp] : entries_) {
+    if (stamp.kind == Stamp::Kind::regular) size += stamp.size;
+    is_proof &= stamp.kind != Stamp::Kind::other && stamp.is_settled();
+  }
+  state.set_kind(kind());
+  state.set_size(size);
+  state.set_stamp(is_proof && kind() != pb::FileState::ABSENT ? stamp() : 0);
+  state.clear_hash();
+}
+
+void Tree::read(pb::FileState& state, const pb::FileState& known, FileHashes& hashes,
+                const std::stop_token& stop) const {
+  describe(state);
+  if (state.stamp() != 0 && state.stamp() == known.stamp()) {
+    state.set_hash(known.hash());
+    return;
+  }
+  if (!is_complete_ || kind() == pb::FileState::ABSENT) return;
+  os::Digester whole;
+  for (const auto& [name, stamp] : entries_) {
+    if (stamp.kind == Stamp::Kind::other) return;
+    if (!name.empty()) whole.add(name + '\0' + static_cast<char>(stamp.kind));
+    if (stamp.kind != Stamp::Kind::regular) continue;
+    std::optional<os::Digest> hash = hashes.remembered(stamp);
+    if (!hash) hash = hashes.read(path_ + name, stamp, stop);
+    if (!hash) return;
+    if (name.empty()) {
+      state.set_hash(bytes_of(*hash));
+      return;
+    }
+    whole.add(bytes_of(*hash));
+  }
+  state.set_hash(bytes_of(whole.digest()));
+}
+
+bool is_unchanged(const pb::FileState& before, const pb::FileState& now) {
+  static const std::string of_nothing = bytes_of(os::Digester().digest());
+  if (before.kind() != now.kind()) return false;
+  if (before.kind() == pb::FileState::ABSENT || (before.stamp() != 0 && before.stamp() == now.stamp())) return true;
+  if (before.role() == pb::FileState::OUTPUT && before.kind() == pb::FileState::DIRECTORY &&
+      before.hash() == of_nothing)
+    return true;
+  return !before.hash().empty() && before.hash() == now.hash();
+}
+
+}  // namespace taskbag::worker
