@@ -26,7 +26,8 @@ class Journal {
 
   virtual ~Journal() = default;
 
-  // Gives the published snapshot's chunks, and then every batch after it.
+  // Gives the published snapshot's chunks, and then every batch after it. Of a journal that several servers share, a
+  // further call gives the batches that are new, or throws `expired` if those are trimmed already.
   virtual void read(const Visitor& on_chunk, const Visitor& on_batch) = 0;
   // Follows read(). Fences off every earlier writer, and returns the new epoch with the last batch's number.
   virtual Position take_over() = 0;

@@ -41,22 +41,23 @@ bool allows(pb::Scope scope, Request::KindCase kind) {
 
 }  // namespace
 
-Core::Core(net::Loop& loop, const BagLock& lock, const Options& options, const os::Fd& listener,
-           std::unique_ptr<journal::Journal> journal, std::function<void()> on_hand_over)
+Core::Core(net::Loop& loop, const BagLock& lock, const Options& options, const os::Fd& listener, Replica replica,
+           std::unique_ptr<store::Archive> archive, std::function<void()> on_hand_over)
     : lock_(lock),
       on_hand_over_(std::move(on_hand_over)),
       alarm_(loop, [this] { turn(); }),
-      ledger_(loop, std::move(journal), [this] { turn(); }),
+      ledger_(loop, std::move(replica), [this] { turn(); }),
       switchboard_(loop, listener, ledger_, welcome(options),
                    {.on_request = [this](const Caller& caller, Request& request) { return handle(caller, request); },
                     .on_gone = [this](ClientId client) { disconnect(client); },
                     .on_activity = [this] { wake(); }}),
       context_{loop, lock.directory(), options, ledger_, switchboard_, [this] { wake(); }},
       logs_(lock.directory()),
+      archive_(std::move(archive)),
       queues_(context_),
       workers_(context_, logs_),
       roster_(context_, workers_, queues_),
-      shelf_(context_, logs_),
+      shelf_(context_, logs_, *archive_),
       jobs_(context_, shelf_, workers_, roster_),
       reader_(context_, shelf_, logs_, workers_) {
   wake();
@@ -78,6 +79,7 @@ bool Core::handle(const Caller& caller, Request& request) {
   }
   if (request.has_submit()) jobs_.unstage(caller.id);
   reply.set_id(request.id());
+  if (reply.id() != 0 && !context_.options.node.empty()) ledger_.fence();
   if (reply.id() != 0 || reply.has_failure()) switchboard_.send(caller.id, reply, is_new_work);
   return true;
 }

@@ -20,11 +20,12 @@ namespace taskbag::server {
 // after whatever has arrived takes a turn: dispatch, write the batch, release the replies that are durable.
 class Core {
  public:
-  Core(net::Loop& loop, const BagLock& lock, const Options& options, const os::Fd& listener,
-       std::unique_ptr<journal::Journal> journal, std::function<void()> on_hand_over);
+  Core(net::Loop& loop, const BagLock& lock, const Options& options, const os::Fd& listener, Replica replica,
+       std::unique_ptr<store::Archive> archive, std::function<void()> on_hand_over);
 
   // Makes everything durable, and sends the last replies.
   void close();
+  const Ledger& ledger() const { return ledger_; }
   void refuse_new_work(const Error& error) { switchboard_.refuse_new_work(error); }
 
  private:
@@ -48,6 +49,7 @@ class Core {
   Switchboard switchboard_;
   Context context_;
   store::Logs logs_;
+  std::unique_ptr<store::Archive> archive_;
   QueueService queues_;
   WorkerService workers_;
   Roster roster_;

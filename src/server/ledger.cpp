@@ -30,6 +30,12 @@ void note_change(const pb::Record& record, Ledger::Changes& changes) {
   changes.workers |= record.has_joined() || record.has_left();
 }
 
+pb::Record time_record(Time time) {
+  pb::Record record;
+  record.set_time(to_micros(time));
+  return record;
+}
+
 void clear_and_trim(std::string& buffer) {
   buffer.clear();
   if (buffer.capacity() > 4 * MiB) buffer.shrink_to_fit();
@@ -37,24 +43,16 @@ void clear_and_trim(std::string& buffer) {
 
 }  // namespace
 
-Ledger::Ledger(net::Loop& loop, std::unique_ptr<journal::Journal> journal, std::function<void()> on_written)
-    : journal_(std::move(journal)),
+Ledger::Ledger(net::Loop& loop, Replica replica, std::function<void()> on_written)
+    : journal_(std::move(replica.journal)),
       on_written_(std::move(on_written)),
+      bag_(std::move(replica.bag)),
       idle_(loop, [this] { tidy(); }),
       reserve_(loop, [this] { tidy(); }),
       thread_(loop) {
-  journal_->read(
-      [&](std::string_view chunk) {
-        journal_bytes_ += chunk.size();
-        for_each_frame<pb::Piece>(chunk, [&](pb::Piece piece) { bag_.restore(std::move(piece)); });
-      },
-      [&](std::string_view batch) {
-        journal_bytes_ += batch.size();
-        for_each_frame<pb::Record>(batch, [&](pb::Record record) { bag_.apply(std::move(record)); });
-      });
-  const journal::Position position = journal_->take_over();
-  epoch_ = position.epoch;
-  sealed_ = durable_ = position.sequence;
+  journal_bytes_ = replica.bytes;
+  epoch_ = replica.position.epoch;
+  sealed_ = durable_ = replica.position.sequence;
   durable_time_ = bag_.now();
   has_reserve_ = journal_->has_reserve();
   tick();
@@ -69,15 +67,16 @@ void Ledger::tick() {
   };
   note_due(bag_.job_timers(), changes_.jobs);
   note_due(bag_.queue_timers(), changes_.queues);
-  pb::Record time;
-  time.set_time(to_micros(now_));
-  record(std::move(time));
+  record(time_record(now_));
+}
+
+void Ledger::fence() {
+  if (batch_.empty()) record(time_record(now_));
 }
 
 void Ledger::record(pb::Record record) {
   if (bag_.now() != now_ && !record.has_time()) {
-    pb::Record time;
-    time.set_time(to_micros(now_));
+    pb::Record time = time_record(now_);
     net::append_frame(batch_, time);
     bag_.apply(std::move(time));
   }

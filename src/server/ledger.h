@@ -10,6 +10,7 @@
 #include "journal/journal.h"
 #include "net/loop.h"
 #include "server/journal_thread.h"
+#include "server/replica.h"
 #include "taskbag/error.h"
 
 namespace taskbag::server {
@@ -31,8 +32,8 @@ class Ledger {
     bool workers = false;
   };
 
-  // Replays the journal. `on_written` is called whenever a write has finished in the background.
-  Ledger(net::Loop& loop, std::unique_ptr<journal::Journal> journal, std::function<void()> on_written);
+  // The replica must have taken over. `on_written` is called whenever a write has finished in the background.
+  Ledger(net::Loop& loop, Replica replica, std::function<void()> on_written);
 
   const bag::Bag& bag() const { return bag_; }
 
@@ -40,6 +41,8 @@ class Ledger {
   void tick();
   Time now() const { return now_; }
   void record(pb::Record record);
+  // Makes sure of a batch, so that what is read now is told only if this server has not been deposed.
+  void fence();
   std::uint64_t records() const { return records_; }
   Changes take_changes() { return std::exchange(changes_, {}); }
 

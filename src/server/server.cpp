@@ -7,6 +7,7 @@
 #include "journal/sqlite_journal.h"
 #include "net/unix_socket.h"
 #include "server/core.h"
+#include "store/sqlite_archive.h"
 
 namespace taskbag::server {
 
@@ -22,8 +23,11 @@ struct Server::State {
 
   void open() {
     lock->check_in_place();
-    auto journal = options.open_journal ? options.open_journal() : journal::open_sqlite_journal(lock->directory());
-    core.emplace(loop, *lock, options, listener, std::move(journal), [this] { stopping = true; });
+    Replica replica{options.open_journal ? options.open_journal() : journal::open_sqlite_journal(lock->directory())};
+    replica.catch_up();
+    replica.take_over();
+    core.emplace(loop, *lock, options, listener, std::move(replica),
+                 std::make_unique<store::SqliteArchive>(lock->directory()), [this] { stopping = true; });
   }
 
   void serve() {

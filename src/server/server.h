@@ -20,6 +20,8 @@ struct Options {
   dispatch::Sharing sharing = dispatch::Sharing::fair;
   // A daemon stops on SIGINT and SIGTERM. Any other server also stops when a daemon asks it to make way.
   bool is_daemon = false;
+  // Its name, if it is one of several servers of a bag.
+  std::string node;
   std::function<void(const std::string&)> on_notice;
   // The directory's SQLite journal, if empty.
   std::function<std::unique_ptr<journal::Journal>()> open_journal;

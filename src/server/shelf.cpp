@@ -26,10 +26,10 @@ constexpr std::uint32_t jobs_per_page = 1000;
 
 }  // namespace
 
-Shelf::Shelf(Context& context, store::Logs& logs)
+Shelf::Shelf(Context& context, store::Logs& logs, store::Archive& archive)
     : context_(context),
       logs_(logs),
-      archive_(context.directory),
+      archive_(archive),
       tend_(context.loop, [this] { tend(); }),
       unload_(context.loop, [this] {
         loaded_.reset();

@@ -14,7 +14,7 @@ namespace taskbag::server {
 // A job that is in both counts as being in the bag.
 class Shelf {
  public:
-  Shelf(Context& context, store::Logs& logs);
+  Shelf(Context& context, store::Logs& logs, store::Archive& archive);
 
   std::optional<pb::JobSummary> find(JobId id);
   // These throw `unknown_name`. An archived job stays valid only until the loop goes on.
@@ -45,7 +45,7 @@ class Shelf {
 
   Context& context_;
   store::Logs& logs_;
-  store::Archive archive_;
+  store::Archive& archive_;
   std::deque<Move> moves_;
   std::vector<pb::JobSummary> moved_;
   std::unique_ptr<bag::Job> loaded_;

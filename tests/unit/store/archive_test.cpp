@@ -1,5 +1,3 @@
-#include "store/archive.h"
-
 #include <gmock/gmock.h>
 
 #include <limits>
@@ -8,6 +6,7 @@
 #include "journal/small_disk.h"
 #include "os/sqlite.h"
 #include "scratch.h"
+#include "store/sqlite_archive.h"
 
 namespace taskbag::store {
 namespace {
@@ -48,7 +47,7 @@ class ArchiveTest : public testing::Test {
 
   Scratch scratch;
   fs::path file = scratch.path() / "archive.db";
-  std::optional<Archive> archive{std::in_place, scratch.path()};
+  std::optional<SqliteArchive> archive{std::in_place, scratch.path()};
 };
 
 TEST_F(ArchiveTest, CreatesNothingUntilAJobIsAdded) {
@@ -139,7 +138,7 @@ TEST_F(ArchiveTest, RefusesANewerFormatByName) {
 TEST(FullArchive, UndoesWhatWasNotSyncedAndCanStillRemove) {
   on_small_disk(16 * MiB, [](const fs::path& directory) {
     const Strings chunks(3, noise(1 * MiB, 1));
-    Archive archive(directory);
+    SqliteArchive archive(directory);
     const auto add_and_sync = [&](std::uint64_t id) {
       add(archive, id + 10, {"small"});
       add(archive, id, chunks);

@@ -1,4 +1,4 @@
-#include "store/archive.h"
+#include "store/sqlite_archive.h"
 
 #include <fcntl.h>
 #include <fmt/core.h>
@@ -35,7 +35,7 @@ std::uint64_t checksum(std::uint64_t job, std::uint64_t count, std::string_view 
 
 }  // namespace
 
-struct Archive::State {
+struct SqliteArchive::State {
   struct Job {
     pb::JobSummary summary;
     std::uint64_t chunks = 0;
@@ -138,20 +138,20 @@ struct Archive::State {
   }
 };
 
-Archive::Archive(const std::filesystem::path& directory) : state_(std::make_unique<State>()) {
+SqliteArchive::SqliteArchive(const std::filesystem::path& directory) : state_(std::make_unique<State>()) {
   state_->path = directory / "archive.db";
 }
 
-Archive::~Archive() = default;
+SqliteArchive::~SqliteArchive() = default;
 
-void Archive::add_chunk(JobId job, std::uint32_t index, std::string_view chunk) {
+void SqliteArchive::add_chunk(JobId job, std::uint32_t index, std::string_view chunk) {
   state_->write([&](os::Database& sql) {
     if (index == 0) State::erase(sql, job);
     sql.run("REPLACE INTO chunks VALUES (?, ?, ?, ?)", number(job), index, checksum(number(job), index, chunk), chunk);
   });
 }
 
-void Archive::add_summary(const pb::JobSummary& summary) {
+void SqliteArchive::add_summary(const pb::JobSummary& summary) {
   pb::JobSummary stored = summary;
   stored.clear_notes();
   const std::string bytes = stored.SerializeAsString();
@@ -162,28 +162,28 @@ void Archive::add_summary(const pb::JobSummary& summary) {
   });
 }
 
-void Archive::remove(JobId job) {
+void SqliteArchive::remove(JobId job) {
   if (state_->existing() == nullptr) return;
   state_->write([&](os::Database& sql) { State::erase(sql, job); });
   state_->freed_pages = true;
 }
 
-void Archive::sync() {
+void SqliteArchive::sync() {
   if (!state_->unsynced) return;
   state_->write([](os::Database& sql) { sql.run("COMMIT"); });
   state_->unsynced = false;
   if (std::exchange(state_->freed_pages, false)) State::shrink(*state_->database);
 }
 
-std::optional<pb::JobSummary> Archive::find(JobId job) {
+std::optional<pb::JobSummary> SqliteArchive::find(JobId job) {
   return State::first(state_->select("WHERE id = ?", number(job)));
 }
 
-std::optional<pb::JobSummary> Archive::newest_named(std::string_view name) {
+std::optional<pb::JobSummary> SqliteArchive::newest_named(std::string_view name) {
   return State::first(state_->select("WHERE name = ? ORDER BY id DESC LIMIT 1", name));
 }
 
-std::vector<pb::JobSummary> Archive::list(JobId before, std::size_t limit) {
+std::vector<pb::JobSummary> SqliteArchive::list(JobId before, std::size_t limit) {
   std::vector<pb::JobSummary> summaries;
   for (State::Job& job :
        state_->select("WHERE id < ? ORDER BY id DESC LIMIT ?", std::min(number(before), largest_number),
@@ -193,11 +193,11 @@ std::vector<pb::JobSummary> Archive::list(JobId before, std::size_t limit) {
   return summaries;
 }
 
-std::optional<pb::JobSummary> Archive::next_to_forget() {
+std::optional<pb::JobSummary> SqliteArchive::next_to_forget() {
   return State::first(state_->select("WHERE forget_at != 0 ORDER BY forget_at LIMIT 1"));
 }
 
-void Archive::read(JobId job, const std::function<void(std::string_view chunk)>& on_chunk) {
+void SqliteArchive::read(JobId job, const std::function<void(std::string_view chunk)>& on_chunk) {
   os::Database* sql = state_->existing();
   if (sql == nullptr) return;
   const std::vector<State::Job> found = state_->select("WHERE id = ?", number(job));

@@ -1,0 +1,46 @@
+#pragma once
+
+#include <functional>
+#include <memory>
+#include <string>
+#include <vector>
+
+#include "etcd/client.h"
+#include "net/tcp.h"
+#include "proto/model.pb.h"
+#include "server/bag_lock.h"
+#include "server/server.h"
+
+namespace taskbag::cluster {
+
+struct NodeOptions {
+  server::Options server;  // With the node's name.
+  net::Endpoint listen;
+  std::string key;              // The bag's access key.
+  std::vector<pb::Node> nodes;  // As far as they are known without etcd. The list there replaces this one.
+  etcd::Place etcd;
+  // Optional, and called from any thread: the URLs of etcd's members, given the present nodes.
+  std::function<std::vector<std::string>(const std::vector<pb::Node>&)> etcd_urls;
+  // Optional, and called by run(): once it knows of a leader for the first time, and whenever the nodes change.
+  std::function<void()> on_ready;
+  std::function<void(const std::vector<pb::Node>&)> on_nodes;
+};
+
+// One of the servers of a bag in etcd: a hot standby that leads once it has won an election.
+class Node {
+ public:
+  // It listens from now on.
+  Node(server::BagLock lock, NodeOptions options);
+  ~Node();
+
+  // Until SIGINT, SIGTERM or stop(). A leader finishes its writes first.
+  void run();
+  // Safe from any thread.
+  void stop();
+
+ private:
+  struct State;
+  std::unique_ptr<State> state_;
+};
+
+}  // namespace taskbag::cluster
