@@ -48,18 +48,31 @@ need() {
   apt_as_root install --yes --no-install-recommends "${missing[@]}"
 }
 
+# unpack DIRECTORY PACKAGE... puts the packages' files there without installing them, unless it exists.
+unpack() (
+  local directory=$1
+  shift
+  if [[ -d $directory ]]; then return; fi
+  mkdir -p "$directory.unpacking"
+  cd "$directory.unpacking" || exit
+  echo "dev: unpacking $* under $directory" >&2
+  download() { apt-get -qq -o APT::Sandbox::User="$(id -un)" download "$@"; }
+  download "$@" 2> /dev/null || { refresh_package_lists && download "$@"; } || exit
+  for archive in *.deb; do dpkg-deb --extract "$archive" .; done
+  rm ./*.deb
+  mv --no-target-directory "$directory.unpacking" "$directory"
+)
+
+# Installing etcd would start a service. taskbag looks for it under etcd/, beside itself in the build DIRECTORY.
+unpack_etcd() {
+  if command -v dpkg-query > /dev/null && unpack "$1/etcd" etcd-server; then return; fi
+  echo "dev: going on without etcd, which only a cluster needs" >&2
+}
+
 # Puts Debian's peers under DIRECTORY/debian and, where micromamba is at hand, a newer Redis under DIRECTORY/conda.
 unpack_peers() (
-  mkdir -p "$1"
+  unpack "$1/debian" "${peer_packages[@]}"
   cd "$1" || exit
-  if [[ ! -d debian ]]; then
-    echo "dev: unpacking ${peer_packages[*]} under $1" >&2
-    refresh_package_lists
-    apt-get -qq -o APT::Sandbox::User="$(id -un)" download "${peer_packages[@]}"
-    for archive in *.deb; do dpkg-deb --extract "$archive" unpacking; done
-    rm ./*.deb
-    mv unpacking debian
-  fi
   if [[ ! -x conda/bin/redis-server ]] && command -v micromamba > /dev/null; then
     echo "dev: installing conda-forge's redis-server under $1" >&2
     micromamba create --quiet --yes --prefix "$1/conda" --channel conda-forge redis-server ||
