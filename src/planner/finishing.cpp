@@ -89,7 +89,8 @@ void fill_gap(Timetable& timetable, TaskIndex index, std::uint64_t& looks) {
         std::ranges::upper_bound(core, start, {}, [&](TaskIndex other) { return timetable.task(other).end; });
     if (next != core.begin()) turn = std::max(turn, timetable.task(*(next - 1)).seat.turn);
   }
-  timetable.move(index, {task.seat.machine, first_core, turn + 0x1p-20});
+  // Earlier moves may have put the turns out of step with the times. Its own turn is still before its children's.
+  timetable.move(index, {task.seat.machine, first_core, std::min(turn + 0x1p-20, task.seat.turn)});
   keep_if_free(timetable, [&] { return timetable.task(index).start < task.start; });
 }
 

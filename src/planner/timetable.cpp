@@ -4,6 +4,7 @@
 #include <functional>
 #include <numeric>
 #include <ranges>
+#include <stdexcept>
 
 namespace taskbag::planner {
 
@@ -103,7 +104,8 @@ bool Timetable::update() {
   old_finishes_ = finishes_;
   for (auto& [turn, task] : marked_) turn = tasks_[task].seat.turn;
   std::ranges::make_heap(marked_, std::greater());
-  while (!marked_.empty()) {
+  for (std::size_t timed = 0; !marked_.empty(); ++timed) {
+    if (timed == tasks_.size()) throw std::logic_error("The planner has put a task's turn before its parent's.");
     std::ranges::pop_heap(marked_, std::greater());
     const TaskIndex task = marked_.back().second;
     marked_.pop_back();

@@ -222,3 +222,8 @@ def test_the_page_shows_every_plan_and_keeps_names_as_text(bag):
     assert dom.count('<svg class="gantt"') == dom.count('<circle class="ring"') == len(plans) > 1
     assert "&lt;script&gt;document.write(6*7+'!')&lt;/script&gt;&lt;b&gt;&amp;amp;" in dom
     assert not re.search(r"<(script|b|u|em)>|42!|src=|href=\"[^#]", dom)
+
+
+def test_ten_large_workflows_on_machines_of_many_cores_are_planned(bag):
+    files = [shared(f"workflows/dax2/{name}.xml") for name in ("Montage_1000", "Epigenomics_997")] * 5
+    assert {len(plan["tasks"]) for plan in bag.json("plan", *files)["plans"]} == {9985}
