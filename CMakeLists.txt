@@ -14,7 +14,7 @@ add_subdirectory(proto)
 
 # From the bottom up. A layer can include only the layers that it names here.
 taskbag_layer(os USES fmt::fmt PkgConfig::xxhash Threads::Threads SQLite::SQLite3)
-taskbag_layer(net USES taskbag_os taskbag_proto Boost::headers)
+taskbag_layer(net USES taskbag_os taskbag_proto Boost::json OpenSSL::SSL)
 taskbag_layer(journal USES taskbag_os SQLite::SQLite3)
 taskbag_layer(store USES taskbag_os taskbag_proto SQLite::SQLite3)
 taskbag_layer(etcd USES taskbag_journal taskbag_store taskbag_net OpenSSL::SSL ${TASKBAG_ETCD_LIBRARIES})

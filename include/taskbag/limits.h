@@ -15,6 +15,11 @@ inline constexpr std::size_t frame_bytes = 20 * MiB;
 inline constexpr std::size_t hello_bytes = 4 * KiB;
 inline constexpr std::size_t value_bytes = 64 * KiB;
 
+inline constexpr std::size_t access_bytes = 64 * KiB;
+inline constexpr std::size_t addresses = 64;   // In an access file.
+inline constexpr std::size_t strangers = 256;  // Connections that have yet to prove a key and say hello.
+inline constexpr Duration handshake = std::chrono::seconds(5);
+
 inline constexpr std::size_t job_tasks = 20'000'000;
 inline constexpr std::size_t job_bytes = 1 * GiB;
 inline constexpr std::size_t command_bytes = 2 * MiB;  // One task's arguments together.

@@ -14,10 +14,10 @@ std::string as_typed(const Arguments& arguments, std::string_view key) {
 
 }  // namespace
 
-BagClient::BagClient(const Arguments& arguments, Console& console)
-    : directory_option_(as_typed(arguments, "--dir")),
+BagClient::BagClient(const Arguments& arguments, Console& console, std::optional<Duration> time_limit)
+    : bag_option_(as_typed(arguments, "--dir") + as_typed(arguments, "--access")),
       machine_options_(as_typed(arguments, "--slots") + as_typed(arguments, "--provide")),
-      host_(arguments, console),
+      host_(arguments, console, time_limit),
       session_(loop_, host_.address(),
                {.on_connect =
                     [this] {
@@ -25,7 +25,9 @@ BagClient::BagClient(const Arguments& arguments, Console& console)
                     },
                 .on_push =
                     [this](pb::Reply& reply) {
-                      if (on_progress && reply.has_progress()) on_progress(reply.progress());
+                      if (!on_progress || !reply.has_progress()) return;
+                      session_.set_patience(Address().patience);  // One who follows a job sits out a restart.
+                      on_progress(reply.progress());
                     }}) {
   loop_.run_until([&] { return session_.connected(); });
 }
@@ -104,7 +106,7 @@ std::string BagClient::hint(std::string_view command, const pb::JobSummary& job)
 }
 
 std::string BagClient::hint(std::string_view command) const {
-  return fmt::format("taskbag {}{}", command, directory_option_);
+  return fmt::format("taskbag {}{}", command, bag_option_);
 }
 
 std::string BagClient::retry_hint(const pb::JobSummary& job) {

@@ -14,7 +14,7 @@ namespace taskbag::cli {
 // A command's connection to its bag, which it creates and serves itself if need be. Its methods block.
 class BagClient {
  public:
-  BagClient(const Arguments& arguments, Console& console);
+  BagClient(const Arguments& arguments, Console& console, std::optional<Duration> time_limit = {});
 
   // The newest job of that name, or else the one with that id. Throws `unknown_name`.
   pb::JobSummary find_job(const std::string& name);
@@ -46,7 +46,7 @@ class BagClient {
   std::function<void(const pb::Progress&)> on_progress;
 
  private:
-  std::string directory_option_;
+  std::string bag_option_;
   std::string machine_options_;
   Host host_;
   net::Loop loop_;

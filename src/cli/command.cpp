@@ -23,6 +23,7 @@ std::vector<Command> all_commands() {
 
 std::vector<Option> common_options() {
   return {{"--dir", "DIR", "The bag's directory (default: $TASKBAG_DIR, or else ./.taskbag)"},
+          {"--access", "FILE", "A remote bag's access file, in place of --dir (default: $TASKBAG_ACCESS)"},
           {"--json", "", "Print one JSON document on stdout, and nothing else there"}};
 }
 

@@ -1,6 +1,9 @@
 #include "cli/host.h"
 
+#include "client/location.h"
+#include "os/clock.h"
 #include "server/server.h"
+#include "taskbag/client.h"
 
 namespace taskbag::cli {
 
@@ -10,7 +13,30 @@ std::filesystem::path bag_directory(const Arguments& arguments) {
   return arguments.text("--dir");
 }
 
-bool bag_exists(const Arguments& arguments) { return server::has_bag(bag_directory(arguments)); }
+Address bag_address(const Arguments& arguments) {
+  if (arguments.has("--access")) {
+    arguments.refuse_any({"--dir"}, "and --access each name a bag. Give one of them.");
+    if (arguments.text("--access").empty()) refuse("--access is empty. Name an access file.");
+  }
+  Address address = client::locate(
+      {.directory = arguments.has("--dir") ? bag_directory(arguments) : "", .access = arguments.text("--access")});
+  if (!address.access.empty()) address.patience = client::remote_patience;
+  return address;
+}
+
+std::string bag_name(const Arguments& arguments) {
+  const Address address = bag_address(arguments);
+  return address.access.empty() ? address.directory.string() : "the bag of " + address.access.string();
+}
+
+bool bag_exists(const Arguments& arguments) {
+  const Address address = bag_address(arguments);
+  return !address.access.empty() || server::has_bag(address.directory);
+}
+
+Duration time_left(std::optional<Duration> timeout, Duration start) {
+  return timeout ? std::max(*timeout - (os::uptime() - start), Duration()) : forever;
+}
 
 Option sharing_option() {
   return {"--share", "fair|equal|fifo",
@@ -24,8 +50,12 @@ dispatch::Sharing chosen_sharing(const Arguments& arguments) {
                            : dispatch::Sharing::fifo;
 }
 
-Host::Host(const Arguments& arguments, Console& console)
-    : directory_(bag_directory(arguments)), sharing_(chosen_sharing(arguments)), console_(console), closer_([this] {
+Host::Host(const Arguments& arguments, Console& console, std::optional<Duration> time_limit)
+    : address_(bag_address(arguments)),
+      time_limit_(time_limit),
+      sharing_(chosen_sharing(arguments)),
+      console_(console),
+      closer_([this] {
         // A bag that is left open refuses other hosts. The lock is held to the end, so that nobody opens it again.
         mutex_.lock();
         close();
@@ -43,16 +73,19 @@ void Host::close() {
 }
 
 Address Host::address() {
-  return {.directory = directory_, .open_bag = [this] { return open(); }};
+  Address address = address_;
+  address.time_limit = time_limit_;
+  if (address.access.empty()) address.open_bag = [this] { return open(); };
+  return address;
 }
 
 bool Host::open() {
   const std::scoped_lock guard(mutex_);
-  if (is_serving_ || server::has_daemon(directory_)) return true;
+  if (is_serving_ || server::has_daemon(address_.directory)) return true;
   if (abstains_) return false;
   if (thread_.joinable()) thread_.join();
   if (failure_) std::rethrow_exception(failure_);
-  auto lock = server::BagLock::take(directory_);
+  auto lock = server::BagLock::take(address_.directory);
   if (!lock) return true;
   server_ = std::make_unique<server::Server>(
       std::move(*lock),

@@ -21,16 +21,23 @@ class Server;
 namespace taskbag::cli {
 
 std::filesystem::path bag_directory(const Arguments& arguments);
+// The bag that the options or the environment name. It is remote if this has an access file.
+Address bag_address(const Arguments& arguments);
+// Its directory or its access file, for messages.
+std::string bag_name(const Arguments& arguments);
 bool bag_exists(const Arguments& arguments);
+
+// What remains of a --timeout that began at the uptime `start`, before the bag was reached.
+Duration time_left(std::optional<Duration> timeout, Duration start);
 
 // For the commands that may serve a bag, and dispatch several jobs.
 Option sharing_option();
 dispatch::Sharing chosen_sharing(const Arguments& arguments);
 
-// Serves the bag on a thread of this process whenever nobody else does. It must outlive the users of its address.
+// Serves a local bag on a thread of this process whenever nobody else does. It must outlive the users of its address.
 class Host {
  public:
-  Host(const Arguments& arguments, Console& console);
+  Host(const Arguments& arguments, Console& console, std::optional<Duration> time_limit = {});
   ~Host();
 
   Address address();
@@ -42,7 +49,8 @@ class Host {
   bool open();
   void close();
 
-  const std::filesystem::path directory_;
+  const Address address_;
+  const std::optional<Duration> time_limit_;
   const dispatch::Sharing sharing_;
   Console& console_;
   std::atomic<bool> abstains_ = false;

@@ -75,7 +75,7 @@ void refuse_unknown_options(const Command& command, const std::vector<Option>& o
 std::vector<std::string>::iterator find_command_word(std::vector<std::string>& words) {
   auto word = words.begin();
   for (; word != words.end() && word->starts_with('-'); ++word) {
-    if (*word == "--dir" && word + 1 != words.end()) ++word;
+    if ((*word == "--dir" || *word == "--access") && word + 1 != words.end()) ++word;
   }
   return word;
 }

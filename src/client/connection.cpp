@@ -3,19 +3,8 @@
 #include <fmt/core.h>
 #include <unistd.h>
 
-#include <cstdlib>
-
 #include "os/host.h"
 #include "os/text.h"
-
-namespace taskbag {
-
-std::filesystem::path default_directory() {
-  const char* named = std::getenv("TASKBAG_DIR");
-  return named != nullptr && *named != '\0' ? named : ".taskbag";
-}
-
-}  // namespace taskbag
 
 namespace taskbag::client {
 

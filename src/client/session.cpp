@@ -4,6 +4,7 @@
 
 #include <algorithm>
 
+#include "client/location.h"
 #include "net/unix_socket.h"
 #include "os/clock.h"
 #include "os/host.h"
@@ -12,25 +13,25 @@ namespace taskbag::client {
 
 using namespace std::chrono_literals;
 
-Error error_in(const pb::Reply& reply) {
-  return {static_cast<ErrorCode>(reply.failure().code()), reply.failure().message()};
-}
+namespace {
 
-pb::Reply& check(pb::Reply& reply) {
-  if (reply.has_failure()) throw error_in(reply);
-  return reply;
-}
+// Even a wait of no time must allow for connecting.
+constexpr Duration shortest_time_limit = 2s;
+// An election or a restart passes without a word.
+constexpr Duration quiet_wait = 2s;
+
+}  // namespace
 
 Session::Session(net::Loop& loop, Address address, Handlers handlers, pb::Scope scope)
     : loop_(loop),
-      address_(std::move(address)),
+      address_(locate(std::move(address))),
       handlers_(std::move(handlers)),
       scope_(scope),
       id_(ClientId{os::random_id()}),
-      lost_at_(os::uptime()),
-      patience_(address_.first_patience),
-      retry_(loop, [this] { connect(); }),
+      started_at_(os::uptime()),
+      retry_(loop, [this] { is_remote() ? search() : connect(); }),
       heartbeat_(loop, [this] { beat(); }) {
+  start_waiting(first_patience());
   retry_.after({});
 }
 
@@ -38,7 +39,7 @@ Session::~Session() {
   if (!welcomed_) return;
   pb::Request goodbye;
   goodbye.mutable_goodbye();
-  link_->send(goodbye);
+  link().send(goodbye);
 }
 
 std::uint64_t Session::request(pb::Request request, Callback callback, std::vector<pb::Tasks> staged) {
@@ -51,8 +52,7 @@ std::uint64_t Session::request(pb::Request request, Callback callback, std::vect
 
 void Session::revive() {
   if (!std::exchange(failed_, false)) return;
-  lost_at_ = os::uptime();
-  patience_ = address_.first_patience;
+  start_waiting(first_patience());
   retry_.after({});
 }
 
@@ -71,7 +71,8 @@ pb::Reply Session::call(pb::Request request, std::vector<pb::Tasks> staged) {
 
 void Session::keep_alive() {
   keeping_alive_ = true;
-  if (welcomed_) heartbeat_.within(Duration(welcome_.lease()) / 4);
+  // A line to a remote bag has a pulse of its own.
+  if (welcomed_ && !is_remote()) heartbeat_.within(Duration(welcome_.lease()) / 4);
 }
 
 void Session::enter(Pending pending) {
@@ -86,8 +87,23 @@ void Session::send(Pending& pending) {
   if (!pending.first_sent) pending.first_sent = now;
   pending.request.set_age((now - *pending.first_sent).count());
   pending.request.set_answered(pending_.begin()->first);
-  for (const pb::Request& part : pending.staged) link_->send(part);
-  link_->send(pending.request);
+  for (const pb::Request& part : pending.staged) link().send(part);
+  link().send(pending.request);
+}
+
+void Session::start_waiting(Duration patience) {
+  lost_at_ = os::uptime();
+  patience_ = patience;
+  has_told_of_wait_ = false;
+}
+
+Duration Session::first_patience() const {
+  return address_.first_patience.value_or(is_remote() ? remote_patience : Duration());
+}
+
+Duration Session::within_time_limit(Duration wait) const {
+  if (!address_.time_limit) return wait;
+  return std::min(wait, std::max(*address_.time_limit - (lost_at_ - started_at_), shortest_time_limit));
 }
 
 void Session::connect() {
@@ -108,7 +124,7 @@ void Session::connect() {
     fail(error);
     return;
   }
-  if (!socket && waited >= patience_) {
+  if (!socket && waited >= within_time_limit(patience_)) {
     fail(Error(ErrorCode::unreachable,
                fmt::format("No server is running in {0}. Start one with: taskbag server --dir {0}", directory)));
   } else if (!socket) {
@@ -118,19 +134,43 @@ void Session::connect() {
                   net::Link::Handlers{.on_frame = [this](std::string_view frame) { receive(frame); },
                                       .on_close = [this](const std::string&) { disconnect(); }});
     pb::Request request;
-    request.mutable_hello()->set_version(net::protocol_version);
-    request.mutable_hello()->set_client(number(id_));
-    request.mutable_hello()->set_scope(scope_);
+    *request.mutable_hello() = hello_from(number(id_), scope_);
     link_->send(request);
-    retry_.after(std::max<Duration>(address_.patience, 30s));  // It may be reading a long journal.
+    retry_.after(within_time_limit(std::max<Duration>(address_.patience, 30s)));  // It may be reading a long journal.
+  }
+}
+
+void Session::search() {
+  if (!search_) {
+    net::Access access;
+    try {
+      access = net::read_access(address_.access);
+    } catch (const Error& error) {
+      fail(error);
+      return;
+    }
+    search_.emplace(loop_, std::move(access), hello_from(number(id_), scope_),
+                    LeaderSearch::Handlers{.on_reply = [this](pb::Reply& reply) { receive(reply); },
+                                           .on_lost = [this] { disconnect(); },
+                                           .on_refused = [this](const Error& error) { fail(error); }});
+  }
+  const Duration waited = os::uptime() - lost_at_;
+  const Duration patience = within_time_limit(std::max(patience_, shortest_time_limit));
+  if (waited >= patience) return fail(search_->trouble());
+  retry_.after((waited < quiet_wait ? std::min(patience, quiet_wait) : patience) - waited);
+  if (waited >= quiet_wait && !std::exchange(has_told_of_wait_, true) && handlers_.on_waiting) {
+    handlers_.on_waiting(search_->trouble());
   }
 }
 
 void Session::receive(std::string_view frame) {
   pb::Reply reply;
-  if (!net::decode(frame, reply)) {
-    fail(Error(ErrorCode::unreachable, "The server sent a malformed frame."));
-  } else if (const auto found = pending_.find(reply.id()); found != pending_.end()) {
+  net::decode(frame, reply) ? receive(reply)
+                            : fail(Error(ErrorCode::unreachable, "The server sent a malformed frame."));
+}
+
+void Session::receive(pb::Reply& reply) {
+  if (const auto found = pending_.find(reply.id()); found != pending_.end()) {
     const Callback callback = std::move(found->second.callback);
     pending_.erase(found);
     if (callback) callback(reply);
@@ -144,6 +184,7 @@ void Session::receive(std::string_view frame) {
 }
 
 void Session::greet(const pb::Welcome& welcome) {
+  if (welcomed_) disconnect();  // A new leader has replaced one that had not said it was going.
   retry_.cancel();
   welcome_ = welcome;
   welcomed_ = true;
@@ -159,15 +200,13 @@ void Session::disconnect() {
   link_.reset();
   heartbeat_.cancel();
   std::erase_if(pending_, [](const auto& entry) { return !entry.second.lasting; });
-  if (std::exchange(welcomed_, false)) {
-    lost_at_ = os::uptime();
-    patience_ = address_.patience;
-  }
+  if (std::exchange(welcomed_, false)) start_waiting(address_.patience);
   retry_.after(2ms);
 }
 
 void Session::fail(const Error& error) {
   disconnect();
+  search_.reset();
   retry_.cancel();
   pending_.clear();
   failed_ = true;

@@ -6,6 +6,7 @@
 #include <string>
 #include <vector>
 
+#include "client/leader_search.h"
 #include "net/link.h"
 #include "net/loop.h"
 #include "proto/wire.pb.h"
@@ -28,6 +29,8 @@ class Session {
     Callback on_push;
     // The session has given up, and dropped its requests. Without this handler the error is thrown out of the loop.
     std::function<void(const Error&)> on_failure;
+    // A remote bag has had no leader for a while, and the session waits on. Called once for each such time.
+    std::function<void(const Error&)> on_waiting;
   };
 
   Session(net::Loop& loop, Address address, Handlers handlers = {}, pb::Scope scope = pb::ADMIN);
@@ -46,6 +49,7 @@ class Session {
   void revive();
   // From now on, send heartbeats: the caller holds leases.
   void keep_alive();
+  void set_patience(Duration patience) { address_.patience = patience; }
 
   ClientId id() const { return id_; }
   bool connected() const { return welcomed_; }
@@ -60,8 +64,15 @@ class Session {
     bool lasting = false;
   };
 
+  bool is_remote() const { return !address_.access.empty(); }
+  net::Link& link() { return search_ ? search_->link() : *link_; }
+  void start_waiting(Duration patience);
+  Duration first_patience() const;
+  Duration within_time_limit(Duration wait) const;
   void connect();
+  void search();
   void receive(std::string_view frame);
+  void receive(pb::Reply& reply);
   void greet(const pb::Welcome& welcome);
   void disconnect();
   void fail(const Error& error);
@@ -74,21 +85,20 @@ class Session {
   Handlers handlers_;
   pb::Scope scope_;
   ClientId id_;
-  std::optional<net::Link> link_;
+  std::optional<net::Link> link_;  // To a local bag.
+  std::optional<LeaderSearch> search_;
   pb::Welcome welcome_;
   bool welcomed_ = false;
   bool keeping_alive_ = false;
-  Duration lost_at_;
-  Duration patience_;
+  Duration started_at_;
+  Duration lost_at_{};
+  Duration patience_{};
+  bool has_told_of_wait_ = false;
   bool failed_ = false;
   std::uint64_t next_request_ = 1;
   std::map<std::uint64_t, Pending> pending_;
   net::Timer retry_;
   net::Timer heartbeat_;
 };
-
-Error error_in(const pb::Reply& reply);
-// Throws the reply's failure, if it is one.
-pb::Reply& check(pb::Reply& reply);
 
 }  // namespace taskbag::client

@@ -1,5 +1,6 @@
 #pragma once
 
+#include <array>
 #include <filesystem>
 #include <string>
 #include <string_view>
@@ -15,6 +16,8 @@ struct Access {
   std::string key;                     // Raw bytes.
   pb::Scope scope = pb::ADMIN;
 };
+
+inline constexpr std::array all_scopes{pb::ADMIN, pb::WORK, pb::READ};
 
 std::string new_key();
 // The key of a narrower scope follows from the admin key, and does not lead back to it.

@@ -2,6 +2,7 @@
 
 #include <functional>
 #include <memory>
+#include <span>
 #include <string>
 #include <string_view>
 
@@ -12,7 +13,10 @@
 
 namespace taskbag::net {
 
-// Frames over a stream socket, without ever blocking. Handlers are called only by the loop, and may destroy the link.
+class Tls;
+
+// Frames over a stream socket, plain or in TLS, without ever blocking. Handlers are called only by the loop, and may
+// destroy the link.
 class Link {
  public:
   struct Handlers {
@@ -24,7 +28,11 @@ class Link {
   };
 
   Link(Loop& loop, os::Fd socket, Handlers handlers);
+  Link(Loop& loop, os::Fd socket, Handlers handlers, std::unique_ptr<Tls> tls);
   ~Link();
+
+  // They get the next frame, even if it has arrived already.
+  void set_handlers(Handlers handlers) { handlers_ = std::make_shared<const Handlers>(std::move(handlers)); }
 
   // Writes at once what the socket takes, and buffers the rest.
   void send(const Message& message);
@@ -38,14 +46,27 @@ class Link {
 
   void limit_frames(std::size_t bytes) { largest_frame_ = bytes; }
 
+  const os::Fd& socket() const { return socket_; }
+  const Tls* tls() const { return tls_.get(); }
+  std::uint64_t bytes_sent() const { return bytes_sent_; }
+  std::uint64_t bytes_received() const { return bytes_received_; }
+  // The errno that broke the socket, if one did.
+  int error() const { return error_; }
+
  private:
   void read();
+  std::span<char> room();
+  void decrypt(std::string_view received);
+  void flush();
+  void shrink_when_idle();
+  void shrink();
   void deliver();
   void write();
   std::size_t write_some(std::string_view bytes);
   void close(const std::string& fault);
 
   os::Fd socket_;
+  std::unique_ptr<Tls> tls_;
   std::shared_ptr<const Handlers> handlers_;  // Shared, so that one which destroys the link can run to its end.
   std::shared_ptr<bool> alive_ = std::make_shared<bool>(true);
   std::string in_;  // All of it is room; the part from in_start_ to in_end_ is waiting to be delivered.
@@ -54,10 +75,15 @@ class Link {
   std::string out_;
   std::size_t out_start_ = 0;
   std::size_t largest_frame_ = limits::frame_bytes;
+  std::uint64_t bytes_sent_ = 0;
+  std::uint64_t bytes_received_ = 0;
+  std::uint64_t traffic_at_last_look_ = 0;
+  int error_ = 0;
   bool paused_ = false;
   bool closed_ = false;
   Watch watch_;
   Timer resumed_;
+  Timer idle_;
 };
 
 }  // namespace taskbag::net

@@ -6,6 +6,7 @@
 #include <netinet/tcp.h>
 #include <sys/socket.h>
 
+#include <algorithm>
 #include <cerrno>
 #include <charconv>
 #include <cstring>
@@ -34,6 +35,12 @@ os::Fd open_socket(const addrinfo& address) {
   const int on = 1;
   ::setsockopt(socket.get(), IPPROTO_TCP, TCP_NODELAY, &on, sizeof on);
   ::setsockopt(socket.get(), SOL_SOCKET, SO_REUSEADDR, &on, sizeof on);
+  const int seconds_between_probes = 5;
+  ::setsockopt(socket.get(), SOL_SOCKET, SO_KEEPALIVE, &on, sizeof on);
+  for (const int option : {TCP_KEEPIDLE, TCP_KEEPINTVL}) {
+    ::setsockopt(socket.get(), IPPROTO_TCP, option, &seconds_between_probes, sizeof seconds_between_probes);
+  }
+  set_silence_limit(socket, std::chrono::seconds(3 * seconds_between_probes));
   return socket;
 }
 
@@ -56,6 +63,11 @@ Endpoint Endpoint::parse(std::string_view text) {
 
 std::string Endpoint::text() const {
   return host.find(':') == std::string::npos ? fmt::format("{}:{}", host, port) : fmt::format("[{}]:{}", host, port);
+}
+
+void set_silence_limit(const os::Fd& socket, Duration time) {
+  const auto milliseconds = static_cast<int>(std::min<std::int64_t>(time / std::chrono::milliseconds(1), INT32_MAX));
+  ::setsockopt(socket.get(), IPPROTO_TCP, TCP_USER_TIMEOUT, &milliseconds, sizeof milliseconds);
 }
 
 os::Fd listen_on(Endpoint& endpoint) {

@@ -5,6 +5,7 @@
 #include <string_view>
 
 #include "os/file.h"
+#include "taskbag/units.h"
 
 namespace taskbag::net {
 
@@ -17,6 +18,10 @@ struct Endpoint {
   std::string text() const;
   bool operator==(const Endpoint&) const = default;
 };
+
+// The kernel ends the connection once the other host has acknowledged nothing, not even its probes, for this long.
+// It is 15 s at first.
+void set_silence_limit(const os::Fd& socket, Duration time);
 
 // Port 0 takes a free one, and `endpoint` then names it. Throws if it cannot listen there.
 os::Fd listen_on(Endpoint& endpoint);

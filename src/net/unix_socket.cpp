@@ -59,8 +59,10 @@ os::Fd listen_in(const std::filesystem::path& directory) {
 }
 
 Peer accept_from(const os::Fd& listener) {
-  os::Fd socket(::accept4(listener.get(), nullptr, nullptr, SOCK_NONBLOCK | SOCK_CLOEXEC));
-  if (socket) return meet(std::move(socket));
+  sockaddr from{};
+  socklen_t size = sizeof from;
+  os::Fd socket(::accept4(listener.get(), &from, &size, SOCK_NONBLOCK | SOCK_CLOEXEC));
+  if (socket) return from.sa_family == AF_UNIX ? meet(std::move(socket)) : Peer{std::move(socket)};
   if (errno != EAGAIN && errno != EINTR && errno != ECONNABORTED) os::throw_errno("Cannot accept a connection");
   return {};
 }

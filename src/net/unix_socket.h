@@ -20,6 +20,7 @@ struct Peer {
 };
 
 // The socket is empty if nobody is waiting. Throws if the process is out of descriptors.
+// The listener may also be one of TCP, whose peers are never trusted.
 Peer accept_from(const os::Fd& listener);
 
 // Empty if nobody listens there. Throws `denied` if another user does.

@@ -2,6 +2,7 @@
 
 #include <fmt/core.h>
 
+#include "net/access.h"
 #include "os/text.h"
 
 namespace taskbag::server {
@@ -10,8 +11,9 @@ namespace {
 
 using Request = pb::Request;
 
-pb::Welcome welcome(const Options& options) {
+pb::Welcome welcome(const Options& options, journal::Epoch epoch) {
   pb::Welcome welcome;
+  welcome.set_epoch(static_cast<std::uint64_t>(epoch));
   welcome.set_lease(options.lease.count());
   welcome.set_is_daemon(options.is_daemon);
   return welcome;
@@ -41,13 +43,14 @@ bool allows(pb::Scope scope, Request::KindCase kind) {
 
 }  // namespace
 
-Core::Core(net::Loop& loop, const BagLock& lock, const Options& options, const os::Fd& listener, Replica replica,
+Core::Core(net::Loop& loop, const BagLock& lock, const Options& options, Doorway& doorway, Replica replica,
            std::unique_ptr<store::Archive> archive, std::function<void()> on_hand_over)
     : lock_(lock),
+      epoch_(replica.position.epoch),
       on_hand_over_(std::move(on_hand_over)),
       alarm_(loop, [this] { turn(); }),
       ledger_(loop, std::move(replica), [this] { turn(); }),
-      switchboard_(loop, listener, ledger_, welcome(options),
+      switchboard_(loop, doorway, ledger_, welcome(options, epoch_),
                    {.on_request = [this](const Caller& caller, Request& request) { return handle(caller, request); },
                     .on_gone = [this](ClientId client) { disconnect(client); },
                     .on_activity = [this] { wake(); }}),
@@ -71,8 +74,10 @@ bool Core::handle(const Caller& caller, Request& request) {
   const bool is_new_work = request.has_put() || request.has_submit();
   pb::Reply reply;
   try {
-    if (!allows(caller.scope, request.kind_case()))
-      throw Error(ErrorCode::denied, "This client has no right to do that.");
+    if (!allows(caller.scope, request.kind_case())) {
+      throw Error(ErrorCode::denied, fmt::format("A {} key has no right to do that. Use the bag's access.json.",
+                                                 net::scope_name(caller.scope)));
+    }
     if (!route(caller, request, reply)) return false;
   } catch (const Error& error) {
     reply = failure_reply(0, error);

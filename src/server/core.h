@@ -20,7 +20,7 @@ namespace taskbag::server {
 // after whatever has arrived takes a turn: dispatch, write the batch, release the replies that are durable.
 class Core {
  public:
-  Core(net::Loop& loop, const BagLock& lock, const Options& options, const os::Fd& listener, Replica replica,
+  Core(net::Loop& loop, const BagLock& lock, const Options& options, Doorway& doorway, Replica replica,
        std::unique_ptr<store::Archive> archive, std::function<void()> on_hand_over);
 
   // Makes everything durable, and sends the last replies.
@@ -29,8 +29,6 @@ class Core {
   void refuse_new_work(const Error& error) { switchboard_.refuse_new_work(error); }
 
  private:
-  using Caller = Switchboard::Caller;
-
   bool handle(const Caller& caller, pb::Request& request);
   bool route(const Caller& caller, pb::Request& request, pb::Reply& reply);
   std::uint64_t write_once(const Caller& caller, pb::Request& request);
@@ -42,6 +40,7 @@ class Core {
   void turn();
 
   const BagLock& lock_;
+  journal::Epoch epoch_;
   std::function<void()> on_hand_over_;
   std::shared_ptr<bool> turn_is_due_ = std::make_shared<bool>(false);  // Shared, so that a posted turn sees our end.
   net::Timer alarm_;

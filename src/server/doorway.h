@@ -4,6 +4,7 @@
 #include <memory>
 #include <string>
 
+#include "net/failure.h"
 #include "net/link.h"
 #include "proto/wire.pb.h"
 #include "taskbag/error.h"
@@ -55,6 +56,6 @@ class Doorway {
   std::unique_ptr<State> state_;
 };
 
-pb::Reply failure_reply(std::uint64_t id, const Error& error);
+using net::failure_reply;
 
 }  // namespace taskbag::server

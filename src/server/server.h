@@ -3,10 +3,12 @@
 #include <cstdint>
 #include <functional>
 #include <memory>
+#include <optional>
 #include <string>
 
 #include "dispatch/sharing.h"
 #include "journal/journal.h"
+#include "net/tcp.h"
 #include "os/host.h"
 #include "server/bag_lock.h"
 #include "taskbag/units.h"
@@ -22,6 +24,8 @@ struct Options {
   bool is_daemon = false;
   // Its name, if it is one of several servers of a bag.
   std::string node;
+  // Where a single server also takes clients from the network.
+  std::optional<net::Endpoint> listen;
   std::function<void(const std::string&)> on_notice;
   // The directory's SQLite journal, if empty.
   std::function<std::unique_ptr<journal::Journal>()> open_journal;
@@ -33,6 +37,9 @@ class Server {
   // Reads the journal, and throws if it cannot. Clients can connect from now on.
   Server(BagLock lock, Options options);
   ~Server();
+
+  // HOST:PORT as the access files have it, or empty without `listen`.
+  const std::string& address() const;
 
   // Serves until it is stopped, and then closes the bag. After a failed write it starts again from the journal.
   void run();

@@ -1,8 +1,6 @@
 #include "server/switchboard.h"
 
-#include <fmt/core.h>
-
-#include "net/unix_socket.h"
+#include "net/tcp.h"
 
 namespace taskbag::server {
 
@@ -13,85 +11,78 @@ using namespace std::chrono_literals;
 // Past these, a connection is not read: the journal is behind, or the client is not reading its replies.
 constexpr std::size_t largest_batch = 4 * MiB;
 constexpr std::size_t largest_backlog = 32 * MiB;
+// A client waits a quarter of the lease for a sign of life, and two rounds may pass before it gets one.
+constexpr int reassurances_per_lease = 10;
 
 }  // namespace
 
-pb::Reply failure_reply(std::uint64_t id, const Error& error) {
-  pb::Reply reply;
-  reply.set_id(id);
-  reply.mutable_failure()->set_code(static_cast<std::uint32_t>(error.code()));
-  reply.mutable_failure()->set_message(error.what());
-  return reply;
-}
-
-Switchboard::Switchboard(net::Loop& loop, const os::Fd& listener, const Ledger& ledger, pb::Welcome welcome,
+Switchboard::Switchboard(net::Loop& loop, Doorway& doorway, const Ledger& ledger, pb::Welcome welcome,
                          Handlers handlers)
-    : loop_(loop),
-      listener_(listener),
+    : doorway_(doorway),
       ledger_(ledger),
       welcome_(std::move(welcome)),
       handlers_(std::move(handlers)),
-      accepting_(loop, listener.get(), [this] { accept(); }),
-      accept_again_(loop, [this] { accepting_.reading(true); }),
-      offer_again_(loop, [this] { offer_deferred(); }) {}
+      reassure_(loop, [this] { reassure(); }),
+      offer_again_(loop, [this] { offer_deferred(); }) {
+  doorway.hand_clients_to(
+      {.on_client = [this](const Caller& caller, std::unique_ptr<net::Link> link) { admit(caller, std::move(link)); },
+       .on_nodes = [this](const pb::NodeStatus& status) { tell_of_nodes(status); }});
+}
 
-void Switchboard::accept() {
-  net::Peer peer;
-  try {
-    peer = net::accept_from(listener_);
-  } catch (const Error&) {
-    // Out of descriptors. Newcomers wait in the backlog until someone leaves.
-    accepting_.reading(false);
-    accept_again_.after(100ms);
-  }
-  if (!peer.socket) return;
-  auto owner = std::make_unique<Connection>();
-  Connection& connection = *owner;
-  connections_.emplace(&connection, std::move(owner));
-  connection.caller.pid = peer.pid;
+Switchboard::~Switchboard() { doorway_.hand_clients_to({}); }
+
+void Switchboard::admit(const Caller& caller, std::unique_ptr<net::Link> link) {
+  hang_up(caller.id);
+  Connection& connection =
+      *(connections_[caller.id] = std::make_unique<Connection>(Connection{caller, std::move(link)}));
   const auto on_close = [this, &connection](const std::string& fault) {
     fault.empty() ? remove(connection) : reject(connection, Error(ErrorCode::bad_input, fault));
   };
-  connection.link.emplace(
-      loop_, std::move(peer.socket),
-      net::Link::Handlers{[this, &connection](std::string_view frame) { receive(connection, frame); }, on_close,
-                          handlers_.on_activity});
-  connection.link->limit_frames(limits::hello_bytes);
-  if (!peer.trusted) reject(connection, Error(ErrorCode::denied, "This bag belongs to another user."));
+  connection.link->set_handlers(
+      {[this, &connection](std::string_view frame) { receive(connection, frame); }, on_close, handlers_.on_activity});
+  connection.link->limit_frames(limits::frame_bytes);
+  if (caller.is_remote) {
+    // The lease decides about a silent worker, so the kernel must wait longer.
+    net::set_silence_limit(connection.link->socket(), Duration(welcome_.lease()) + 15s);
+    reassure_.within(Duration(welcome_.lease()) / reassurances_per_lease);
+  }
+  pb::Reply reply;
+  *reply.mutable_welcome() = welcome_;
+  *reply.mutable_welcome()->mutable_nodes() = doorway_.status().nodes();
+  connection.link->send(reply);
+}
+
+void Switchboard::tell_of_nodes(const pb::NodeStatus& status) {
+  pb::Reply reply;
+  *reply.mutable_node() = status;
+  for (const auto& [client, connection] : connections_) {
+    if (connection->caller.is_remote) connection->link->send(reply);
+  }
+}
+
+// A heartbeat may be stuck behind a long frame, or in a link that is paused. Its sender must not take us for dead.
+void Switchboard::reassure() {
+  bool any_is_remote = false;
+  for (const auto& [client, connection] : connections_) {
+    if (!connection->caller.is_remote) continue;
+    any_is_remote = true;
+    net::Link& link = *connection->link;
+    const bool is_waiting = link.paused() || link.bytes_received() != connection->bytes_received;
+    if (is_waiting && link.bytes_sent() == connection->bytes_sent && link.unsent() == 0) link.send(pb::Reply());
+    connection->bytes_sent = link.bytes_sent();
+    connection->bytes_received = link.bytes_received();
+  }
+  if (any_is_remote) reassure_.after(Duration(welcome_.lease()) / reassurances_per_lease);
 }
 
 void Switchboard::receive(Connection& connection, std::string_view frame) {
   pb::Request request;
   if (!net::decode(frame, request)) {
     reject(connection, Error(ErrorCode::bad_input, "A frame is malformed: it does not hold a request."));
-  } else if (connection.caller.id == ClientId{}) {
-    greet(connection, request);
-  } else {
-    offer(connection, std::move(request));
-  }
-}
-
-void Switchboard::greet(Connection& connection, const pb::Request& request) {
-  const pb::Hello& hello = request.hello();
-  if (hello.client() == 0) {
-    reject(connection, Error(ErrorCode::bad_input, "A frame is malformed: the first must be a hello."));
     return;
   }
-  if (hello.version() != net::protocol_version) {
-    reject(connection,
-           Error(ErrorCode::denied, fmt::format("The server speaks protocol {} and this program {}. Use the "
-                                                "same release of taskbag for both.",
-                                                net::protocol_version, hello.version())));
-    return;
-  }
-  hang_up(ClientId{hello.client()});
-  connection.caller.id = ClientId{hello.client()};
-  connection.caller.scope = hello.scope();
-  by_client_[connection.caller.id] = &connection;
-  connection.link->limit_frames(limits::frame_bytes);
-  pb::Reply reply;
-  *reply.mutable_welcome() = welcome_;
-  connection.link->send(reply);
+  if (frame.empty() && connection.caller.is_remote) connection.link->send(pb::Reply());
+  offer(connection, std::move(request));
 }
 
 void Switchboard::offer(Connection& connection, pb::Request request) {
@@ -176,8 +167,7 @@ void Switchboard::remove(Connection& connection) {
   const ClientId client = connection.caller.id;
   holding_.erase(&connection);
   waiting_.erase(&connection);
-  connections_.erase(&connection);
-  if (by_client_.erase(client) == 0) return;
+  connections_.erase(client);
   handlers_.on_gone(client);
   handlers_.on_activity();
 }
@@ -193,8 +183,8 @@ bool Switchboard::is_on_hold(ClientId client) const {
 }
 
 Switchboard::Connection* Switchboard::find(ClientId client) const {
-  const auto found = by_client_.find(client);
-  return found == by_client_.end() ? nullptr : found->second;
+  const auto found = connections_.find(client);
+  return found == connections_.end() ? nullptr : found->second.get();
 }
 
 }  // namespace taskbag::server

@@ -10,22 +10,18 @@
 
 #include "net/link.h"
 #include "proto/wire.pb.h"
+#include "server/doorway.h"
 #include "server/ledger.h"
 #include "taskbag/error.h"
 #include "taskbag/ids.h"
 
 namespace taskbag::server {
 
-// The connections. It greets and checks them, passes on their requests, and holds back what is sent to them until the
-// batch that it depends on is durable.
+// The clients that the doorway has let in. It welcomes them, passes on their requests, and holds back what is sent to
+// them until the batch that it depends on is durable.
 class Switchboard {
  public:
-  // The other end of a connection.
-  struct Caller {
-    ClientId id{};
-    std::uint32_t pid = 0;
-    pb::Scope scope = pb::READ;
-  };
+  using Caller = server::Caller;
 
   struct Handlers {
     // False means "not now": the request is offered again a little later, and those behind it wait.
@@ -34,7 +30,8 @@ class Switchboard {
     std::function<void()> on_activity;
   };
 
-  Switchboard(net::Loop& loop, const os::Fd& listener, const Ledger& ledger, pb::Welcome welcome, Handlers handlers);
+  Switchboard(net::Loop& loop, Doorway& doorway, const Ledger& ledger, pb::Welcome welcome, Handlers handlers);
+  ~Switchboard();
 
   // Does nothing if the client is not connected. `is_new_work` marks the answer to a put or a submit.
   void send(ClientId client, const pb::Reply& reply, bool is_new_work = false);
@@ -57,15 +54,19 @@ class Switchboard {
 
   struct Connection {
     Caller caller;
-    std::optional<net::Link> link;
+    std::unique_ptr<net::Link> link;
     std::deque<Held> held;
     std::size_t held_bytes = 0;
     std::optional<pb::Request> deferred;
+    // At the last round of reassure().
+    std::uint64_t bytes_sent = 0;
+    std::uint64_t bytes_received = 0;
   };
 
-  void accept();
+  void admit(const Caller& caller, std::unique_ptr<net::Link> link);
+  void tell_of_nodes(const pb::NodeStatus& status);
+  void reassure();
   void receive(Connection& connection, std::string_view frame);
-  void greet(Connection& connection, const pb::Request& request);
   void offer(Connection& connection, pb::Request request);
   void offer_deferred();
   void send_durable(Connection& connection);
@@ -74,20 +75,15 @@ class Switchboard {
   void remove(Connection& connection);
   Connection* find(ClientId client) const;
 
-  net::Loop& loop_;
-  const os::Fd& listener_;
+  Doorway& doorway_;
   const Ledger& ledger_;
   pb::Welcome welcome_;
   Handlers handlers_;
-  std::map<Connection*, std::unique_ptr<Connection>> connections_;
-  std::map<ClientId, Connection*> by_client_;
+  std::map<ClientId, std::unique_ptr<Connection>> connections_;
   std::set<Connection*> holding_;
   std::set<Connection*> waiting_;
-  net::Watch accepting_;
-  net::Timer accept_again_;
+  net::Timer reassure_;
   net::Timer offer_again_;
 };
-
-pb::Reply failure_reply(std::uint64_t id, const Error& error);
 
 }  // namespace taskbag::server

@@ -19,6 +19,7 @@ Environment::Environment(const Words& job_env, const pb::Command& command) {
   char** end = environ;
   while (*end != nullptr) ++end;
   entries_.assign(environ, end + 1);
+  std::erase_if(entries_, [](const char* entry) { return has_name(entry, "TASKBAG_ACCESS"); });
   for (const std::string& entry : job_env) set(entry);
   for (const std::string& entry : command.env()) set(entry);
 }

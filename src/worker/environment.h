@@ -12,6 +12,7 @@ namespace taskbag::worker {
 using Words = google::protobuf::RepeatedPtrField<std::string>;
 
 // The variables of a task: this process's, then its job's, then its command's. It borrows every entry.
+// The worker's own TASKBAG_ACCESS is left out, so that a task which runs taskbag does not act on this bag unasked.
 class Environment {
  public:
   Environment(const Words& job_env, const pb::Command& command);

@@ -1,5 +1,6 @@
 #include "worker/worker.h"
 
+#include "client/location.h"
 #include "os/text.h"
 #include "worker/guardian_process.h"
 #include "worker/leases.h"
@@ -64,7 +65,8 @@ Worker::State::State(net::Loop& loop, const Address& address, Options worker_opt
                .on_failure =
                    [this](const Error& error) {
                      if (phase < Phase::stopping) throw Error(error);
-                   }},
+                   },
+               .on_waiting = [this](const Error& why) { notice(std::string(why.what()) + " Waiting for it."); }},
               pb::WORK),
       guardian(loop, [this](pb::TicketedEvents& events) { take(events); }),
       advance_later(loop, [this] { advance(); }),
@@ -76,8 +78,7 @@ Worker::State::State(net::Loop& loop, const Address& address, Options worker_opt
            }),
       give_up(loop, [this] { finish(); }) {
   pb::Instructions instructions;
-  std::error_code ignored;
-  instructions.set_bag_directory(std::filesystem::absolute(address.directory, ignored).native());
+  instructions.set_bag_directory(client::location_text(address));
   pb::Instructions::Capacity& capacity = *instructions.mutable_capacity();
   *capacity.mutable_resources() = options.resources.to_list();
   if (const std::int64_t gpus = options.resources[bag::Resources::gpus]; gpus > 0) {

@@ -4,6 +4,7 @@
 
 #include "cli/json.h"
 #include "cli/submission.h"
+#include "client/location.h"
 #include "server/worker_service.h"
 #include "workflow/part_writer.h"
 
@@ -13,7 +14,7 @@ namespace {
 
 struct Lease {
   pb::Attempt attempt;
-  std::string bag_directory;
+  std::string location;
 };
 
 Lease own_lease() {
@@ -24,7 +25,7 @@ Lease own_lease() {
   std::uint32_t attempt = 0;
   char colon = 0;
   Lease lease;
-  if (!std::getline(text >> job >> colon >> task >> colon >> attempt >> colon, lease.bag_directory, '\0'))
+  if (!std::getline(text >> job >> colon >> task >> colon >> attempt >> colon, lease.location, '\0'))
     refuse(
         "taskbag add works only inside a running task, which has TASKBAG_LEASE. To make a new job, use taskbag "
         "submit.");
@@ -32,6 +33,30 @@ Lease own_lease() {
   lease.attempt.set_task(task);
   lease.attempt.set_attempt(attempt);
   return lease;
+}
+
+// A worker's own key will do only if it is an admin key. Else the job may have passed one to its tasks.
+std::string key_for_adding(const Arguments& arguments, const std::filesystem::path& of_worker) {
+  if (net::read_access(of_worker).scope == pb::ADMIN) return of_worker;
+  if (const Address passed = bag_address(arguments); !passed.access.empty()) return passed.access;
+  throw Error(
+      ErrorCode::denied,
+      fmt::format("This task's worker has only a worker key ({}), which cannot add tasks. Start the worker with "
+                  "access.json, or submit the job with --env TASKBAG_ACCESS=FILE.",
+                  of_worker.string()));
+}
+
+Arguments in_own_bag(Arguments arguments, const Lease& lease) {
+  if (!arguments.has("--dir") && !arguments.has("--access")) {
+    const Address address = client::parse_location(lease.location);
+    if (address.access.empty()) {
+      arguments.values["--dir"] = {address.directory};
+    } else {
+      arguments.values["--access"] = {key_for_adding(arguments, address.access)};
+    }
+  }
+  if (!bag_exists(arguments)) refuse("This task's bag is not in {}. Name it with --dir.", arguments.text("--dir"));
+  return arguments;
 }
 
 // Each task becomes a step that carries its own directory and variables. The server numbers those without an id.
@@ -61,10 +86,7 @@ Exit run(const Arguments& arguments, Console& console) {
   const bag::Job job = as_job(draft);
   std::vector<pb::Tasks> parts = as_steps(job, arguments.text("--name"));
 
-  Arguments in_own_bag = arguments;
-  in_own_bag.values.try_emplace("--dir", std::vector{lease.bag_directory});
-  if (!bag_exists(in_own_bag)) refuse("This task's bag is not in {}. Name it with --dir.", in_own_bag.text("--dir"));
-  BagClient bag(in_own_bag, console);
+  BagClient bag(in_own_bag(arguments, lease), console);
   workflow::stage_inputs(draft.staged_inputs);
   pb::Request request;
   pb::Submit::Job& entry = *request.mutable_submit()->add_jobs();

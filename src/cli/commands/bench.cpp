@@ -27,7 +27,7 @@ constexpr std::uint32_t most_unfinished = 16'000;
 class Load {
  public:
   Load(const Arguments& arguments, std::int64_t default_tasks)
-      : address{.directory = bag_directory(arguments)},
+      : address(bag_address(arguments)),
         tasks(arguments.integer("--tasks", 1).value_or(default_tasks)),
         arrivals_(tasks) {
     const std::uint64_t size = arguments.size("--size").value_or(100);

@@ -88,7 +88,8 @@ Exit run(const Arguments& arguments, Console& console) {
     return Exit::ok;
   }
   std::vector<std::string> words = plain_words(arguments.program);
-  const bool lacks_command = find_command_word(words) == words.end() && (words.empty() || words.back() != "--dir");
+  const bool lacks_command = find_command_word(words) == words.end() &&
+                             (words.empty() || (words.back() != "--dir" && words.back() != "--access"));
   for (const Command& command : all_commands()) {
     if (lacks_command) {
       console.out(fmt::format("{}\n", command.name));

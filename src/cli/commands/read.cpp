@@ -1,6 +1,7 @@
 #include "cli/command.h"
 #include "cli/host.h"
 #include "cli/json.h"
+#include "os/clock.h"
 #include "taskbag/client.h"
 
 namespace taskbag::cli {
@@ -8,9 +9,11 @@ namespace taskbag::cli {
 namespace {
 
 Exit run(const Arguments& arguments, Console& console) {
-  const Duration timeout = arguments.duration("--timeout").value_or(forever);
-  Host host(arguments, console);
-  const std::optional<std::string> payload = Client(host.address()).read(arguments.text("QUEUE"), timeout);
+  const auto timeout = arguments.duration("--timeout");
+  const Duration start = os::uptime();
+  Host host(arguments, console, timeout);
+  Client client(host.address());
+  const std::optional<std::string> payload = client.read(arguments.text("QUEUE"), time_left(timeout, start));
   if (arguments.json()) {
     console.out(Json::object().set("payload", payload ? Json::payload(*payload) : Json()).line());
   } else if (payload) {

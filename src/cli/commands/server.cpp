@@ -52,11 +52,13 @@ Exit run(const Arguments& arguments, Console& console) {
                           .on_notice = [&](const std::string& text) { console.notice(text); }};
   options.lease = arguments.duration("--lease", 100ms).value_or(options.lease);
   options.capacity = arguments.size("--capacity").value_or(options.capacity);
+  arguments.refuse_any({"--access"}, "is for a server's clients. A server takes --dir, and --listen.");
+  if (arguments.has("--listen")) options.listen = net::Endpoint::parse(arguments.text("--listen"));
   const std::filesystem::path directory = bag_directory(arguments);
   allow_many_connections();
   const os::Fd claim = server::claim_for_daemon(directory);
   server::Server server(take_over(directory), std::move(options));
-  console.notice("ready in " + directory.string());
+  console.notice("ready in " + directory.string() + (server.address().empty() ? "" : " and at " + server.address()));
   server.run();
   return Exit::ok;
 }
@@ -67,11 +69,13 @@ Command server_command() {
   return {"server",
           "Serve the bag to workers and clients, until Ctrl-C or SIGTERM",
           {sharing_option(),
+           {"--listen", "HOST:PORT", "Also serve the network, and write DIR/access.json for its clients"},
            {"--lease", "D", "How long a silent worker keeps its tasks (default: 30s)"},
            {"--capacity", "SIZE", "How much unfinished work to take (default: a quarter of the memory)"}},
           R"(
   taskbag server
-  taskbag server --dir ~/bag --lease 2m)",
+  taskbag server --dir ~/bag --lease 2m
+  taskbag server --listen 0.0.0.0:7700)",
           run};
 }
 

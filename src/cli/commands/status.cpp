@@ -65,7 +65,7 @@ Exit run(const Arguments& arguments, Console& console) {
   } else if (arguments.has("--names")) {
     for (const pb::JobSummary& job : jobs) console.out(job.name() + "\n");
   } else if (jobs.empty()) {
-    footnote = fmt::format("There are no jobs in {}.", bag_directory(arguments).string());
+    footnote = fmt::format("There are no jobs in {}.", bag_name(arguments));
   } else if (is_cut && jobs.size() > jobs_shown) {
     console.out(jobs_table(std::span(jobs).first(jobs_shown)) + "Older jobs are left out. List them with --all.\n");
   } else {

@@ -16,14 +16,14 @@ Exit run(const Arguments& arguments, Console& console) {
   const std::int64_t count = arguments.integer("--count", 0, INT64_MAX).value_or(1);
   const auto timeout = arguments.duration("--timeout");
   const std::string_view separator(arguments.has("--null") ? "\0" : "\n", 1);
-  Host host(arguments, console);
-  Client client(host.address());
   const Duration start = os::uptime();
+  Host host(arguments, console, timeout);
+  Client client(host.address());
 
   std::int64_t taken = 0;
   if (arguments.json()) console.out(R"({"payloads": [)");
   while (taken < count) {
-    const Duration left = timeout ? std::max(*timeout - (os::uptime() - start), Duration()) : forever;
+    const Duration left = time_left(timeout, start);
     std::vector<Task> tasks = client.take_many(arguments.text("QUEUE"), std::min(count - taken, most_at_once), left);
     if (tasks.empty()) break;
     for (const Task& task : tasks) {

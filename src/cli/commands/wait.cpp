@@ -11,7 +11,8 @@ using namespace std::chrono_literals;
 
 Exit run(const Arguments& arguments, Console& console) {
   const auto timeout = arguments.duration("--timeout");
-  BagClient bag(with_bag(arguments), console);
+  const Duration start = os::uptime();
+  BagClient bag(with_bag(arguments), console, timeout);
   std::vector<std::uint64_t> ids;
   for (const pb::JobSummary& job : bag.find_jobs(arguments.list("JOB"))) ids.push_back(job.id());
   if (bag.has_daemon()) bag.host().abstain();
@@ -23,7 +24,7 @@ Exit run(const Arguments& arguments, Console& console) {
     is_late = true;
     watch.wake();
   });
-  if (timeout) deadline.after(*timeout);
+  if (timeout) deadline.after(time_left(timeout, start));
   for (ProgressLine progress(console); !watch.all_ended() && !is_late; watch.wait()) {
     check_server(bag, watch.jobs());
     if (!arguments.has("--quiet")) progress.update(watch.jobs());

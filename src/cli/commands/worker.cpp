@@ -26,9 +26,11 @@ Exit run(const Arguments& arguments, Console& console) {
   read_resources(arguments, options.resources);
 
   net::Loop loop;
+  Address address = bag_address(arguments);
   // The first wait lets a script start a server and its workers together.
-  worker::Worker worker(loop, {.directory = bag_directory(arguments), .first_patience = 5s, .patience = forever},
-                        std::move(options));
+  address.first_patience = address.access.empty() ? 5s : forever;
+  address.patience = forever;
+  worker::Worker worker(loop, address, std::move(options));
   bool is_interrupted = false;
   const net::Signals signals(loop, {SIGINT, SIGTERM}, [&](int signal) {
     if (signal == SIGTERM || std::exchange(is_interrupted, true)) return worker.stop();

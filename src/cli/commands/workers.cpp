@@ -20,7 +20,9 @@ Json workers_json(const pb::Workers& workers) {
   for (const pb::Workers::Worker& worker : workers.workers()) {
     const pb::Holder& holder = worker.holder();
     Json entry = Json::object();
-    entry.set("name", holder.name()).set("state", worker.state()).set("pid", holder.pid());
+    entry.set("name", holder.name())
+        .set("state", worker.state())
+        .set("pid", holder.pid() != 0 ? Json(holder.pid()) : Json());
     entry.set("slots", bag::Resources(holder.resources())[bag::Resources::cores]).set("running", worker.running());
     entry.set("resources", resources_json(holder.resources())).set("used", resources_json(worker.used()));
     list.add(entry.set("queues", Json::array_of(worker.queues())));
@@ -43,7 +45,7 @@ Exit run(const Arguments& arguments, Console& console) {
   const bool drains = arguments.choice("ACTION", {"list", "drain"}) == "drain";
   if (drains != arguments.has("NAME")) refuse("Write `taskbag workers` to list them, or `taskbag workers drain NAME`.");
   net::Loop loop;
-  client::Session session(loop, {.directory = bag_directory(arguments)});
+  client::Session session(loop, bag_address(arguments));
   pb::Request request;
   if (drains) {
     request.set_drain(arguments.text("NAME"));

@@ -1,0 +1,150 @@
+#include "net/access.h"
+
+#include <boost/algorithm/hex.hpp>
+#include <boost/json/parse.hpp>
+#include <boost/json/serialize.hpp>
+#include <fcntl.h>
+#include <fmt/format.h>
+#include <openssl/hmac.h>
+#include <sys/stat.h>
+#include <unistd.h>
+
+#include <algorithm>
+#include <cerrno>
+#include <cstring>
+
+#include "net/tcp.h"
+#include "os/file.h"
+#include "taskbag/error.h"
+#include "taskbag/limits.h"
+
+namespace taskbag::net {
+
+namespace {
+
+namespace fs = std::filesystem;
+namespace json = boost::json;
+
+constexpr std::int64_t format_version = 1;
+constexpr std::size_t key_bytes = 32;
+
+[[noreturn]] void refuse(const std::string& why) { throw Error(ErrorCode::bad_input, why); }
+
+std::string private_text(const fs::path& file) {
+  struct stat facts{};
+  if (::stat(file.c_str(), &facts) != 0 || ::access(file.c_str(), R_OK) != 0) {
+    refuse(fmt::format("Cannot read the access file {}: {}. A server with --listen writes one into its directory.",
+                       file.string(), std::strerror(errno)));
+  }
+  if (!S_ISREG(facts.st_mode) || static_cast<std::size_t>(facts.st_size) > limits::access_bytes) {
+    refuse(fmt::format("{} is not an access file. Name the access.json that the server wrote.", file.string()));
+  }
+  if ((facts.st_mode & (S_IRWXG | S_IRWXO)) != 0) {
+    refuse(
+        fmt::format("The access file {0} holds a key, and is open to other users. Run: chmod 600 {0}", file.string()));
+  }
+  return os::read_file(file);
+}
+
+std::string_view text_of(const json::value& value) {
+  return value.is_string() ? value.get_string() : std::string_view();
+}
+
+// No message quotes a value that could be the key.
+Access parse(std::string_view text) {
+  constexpr std::string_view byte_order_mark = "\xEF\xBB\xBF";
+  if (text.starts_with(byte_order_mark)) text.remove_prefix(byte_order_mark.size());
+  json::error_code error;
+  json::value document = json::parse(text, error);
+  if (error || !document.is_object()) refuse("It is not a JSON object in UTF-8.");
+  json::object& fields = document.get_object();
+  if (!fields["format"].is_int64()) refuse(R"(It has no number for "format".)");
+  if (fields["format"] != format_version) {
+    refuse(fmt::format("It has format {}, and this release reads {}.", fields["format"].get_int64(), format_version));
+  }
+  Access access;
+  const auto* const scope = std::ranges::find(all_scopes, text_of(fields["scope"]), scope_name);
+  if (scope == all_scopes.end()) refuse(R"(Its "scope" must be "admin", "worker" or "read".)");
+  access.scope = *scope;
+  const std::string_view key = text_of(fields["key"]);
+  if (key.size() != 2 * key_bytes || key.find_first_not_of("0123456789abcdefABCDEF") != std::string_view::npos) {
+    refuse(fmt::format(R"(Its "key" must be {} hexadecimal digits.)", 2 * key_bytes));
+  }
+  boost::algorithm::unhex(key.begin(), key.end(), std::back_inserter(access.key));
+  const json::array* addresses = fields["addresses"].if_array();
+  if (addresses == nullptr || addresses->empty() || addresses->size() > limits::addresses) {
+    refuse(fmt::format(R"(Its "addresses" must be a list of 1 to {} of HOST:PORT.)", limits::addresses));
+  }
+  for (const json::value& address : *addresses) access.addresses.push_back(Endpoint::parse(text_of(address)).text());
+  return access;
+}
+
+void replace_file(const fs::path& file, std::string_view text) {
+  const fs::path draft = fmt::format("{}.{}", file.string(), ::getpid());
+  ::unlink(draft.c_str());
+  try {
+    const os::Fd fd = os::open_file(draft, O_WRONLY | O_CREAT | O_EXCL);
+    os::write_all(fd.get(), text, file.native());
+    if (::fsync(fd.get()) != 0 || ::rename(draft.c_str(), file.c_str()) != 0) {
+      os::throw_errno("Cannot write to " + file.string());
+    }
+  } catch (const Error&) {
+    ::unlink(draft.c_str());
+    throw;
+  }
+}
+
+}  // namespace
+
+std::string new_key() {
+  std::string key(key_bytes, '\0');
+  if (::getentropy(key.data(), key.size()) != 0) os::throw_errno("Cannot draw a random key");
+  return key;
+}
+
+std::string key_for(pb::Scope scope, const std::string& admin_key) {
+  if (scope == pb::ADMIN) return admin_key;
+  const std::string label = fmt::format("taskbag {} key", scope_name(scope));
+  std::string key(key_bytes, '\0');
+  if (::HMAC(::EVP_sha256(), admin_key.data(), static_cast<int>(admin_key.size()),
+             reinterpret_cast<const unsigned char*>(label.data()), label.size(),
+             reinterpret_cast<unsigned char*>(key.data()), nullptr) == nullptr) {
+    throw Error(ErrorCode::system, "OpenSSL cannot provide HMAC-SHA256.");
+  }
+  return key;
+}
+
+std::string_view scope_name(pb::Scope scope) {
+  return scope == pb::ADMIN ? "admin" : scope == pb::WORK ? "worker" : "read";
+}
+
+fs::path access_path(const fs::path& directory, pb::Scope scope) {
+  return directory / (scope == pb::ADMIN ? "access.json" : fmt::format("{}-access.json", scope_name(scope)));
+}
+
+Access read_access(const fs::path& file) {
+  const std::string text = private_text(file);
+  try {
+    return parse(text);
+  } catch (const Error& error) {
+    refuse(
+        fmt::format("The access file {} is malformed. {} Copy it from the server again.", file.string(), error.what()));
+  }
+}
+
+void write_access(const fs::path& directory, const Access& admin) {
+  const std::string addresses = json::serialize(json::array(admin.addresses.begin(), admin.addresses.end()));
+  for (const pb::Scope scope : all_scopes) {
+    const fs::path file = access_path(directory, scope);
+    const std::string text = fmt::format(
+        "{{\n  \"format\": {},\n  \"scope\": \"{}\",\n  \"addresses\": {},\n  \"key\": \"{}\"\n}}\n", format_version,
+        scope_name(scope), addresses, boost::algorithm::hex_lower(key_for(scope, admin.key)));
+    // A server must be able to start again on a full disk.
+    std::error_code ignored;
+    const bool is_private = fs::status(file, ignored).permissions() == (fs::perms::owner_read | fs::perms::owner_write);
+    if (!is_private || os::read_file(file) != text) replace_file(file, text);
+  }
+  os::sync_directory(directory);
+}
+
+}  // namespace taskbag::net
