@@ -7,7 +7,7 @@ build_packages=(
   libboost-json1.81-dev libcli11-dev libfmt-dev libssl-dev libnghttp2-dev libzstd-dev
 )
 unit_test_packages=(libgtest-dev libgmock-dev librapidcheck-dev)
-program_test_packages=(python3-pytest python3-pytest-xdist chromium graphviz)
+program_test_packages=(python3-pytest python3-pytest-xdist chromium graphviz openssl)
 format_packages=(git python3 clang-format-19)
 lint_packages=("${format_packages[@]}" clang-tidy-19 clang-tools-19 mypy flake8 shellcheck)
 

@@ -16,7 +16,7 @@ namespace {
 
 constexpr Duration longest_dial = 4s;
 // A connection that ends sooner than this counts as a failed dial, so that no server is dialled in a tight loop.
-constexpr Duration shortest_call = 20ms;
+constexpr Duration shortest_call = 5ms;
 
 }  // namespace
 

@@ -2,8 +2,10 @@
 import json
 import os
 import signal
+import socket
 import subprocess
 import time
+from contextlib import ExitStack
 from pathlib import Path
 
 import pytest
@@ -28,6 +30,12 @@ def until(condition, what="the condition", patience=PATIENCE):
         assert time.monotonic() < deadline, f"gave up waiting for {what}"
         time.sleep(0.01)
     return value
+
+
+def free_ports(count):
+    """Ports of loopback on which nobody listens now."""
+    with ExitStack() as stack:
+        return [stack.enter_context(socket.create_server(("127.0.0.1", 0))).getsockname()[1] for _ in range(count)]
 
 
 def is_alive(pid):
