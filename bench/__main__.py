@@ -4,7 +4,7 @@ import argparse
 import signal
 import sys
 
-from . import latency, memory, planner, queue, sharing, spawn, startup, sweep, workflows
+from . import cluster, endurance, latency, memory, planner, queue, sharing, spawn, startup, sweep, workflows
 from .figures import table
 from .process import Failure
 
@@ -18,7 +18,10 @@ BENCHMARKS = {
     "sharing": sharing.measure,
     "workflows": workflows.measure,
     "planner": planner.measure,
+    "cluster": cluster.measure,
+    "endurance": endurance.measure,
 }
+ONLY_BY_NAME = ["endurance"]
 
 
 def meets_its_targets(name: str) -> bool:
@@ -34,8 +37,9 @@ def meets_its_targets(name: str) -> bool:
 
 def main() -> int:
     parser = argparse.ArgumentParser(prog="./dev bench", description=__doc__)
-    parser.add_argument("names", nargs="*", metavar="NAME", help=f"{', '.join(BENCHMARKS)}; all by default")
-    names = parser.parse_args().names or list(BENCHMARKS)
+    choice = f"{', '.join(BENCHMARKS)}; by default all but endurance, which takes TASKBAG_ENDURANCE_SECONDS (600)"
+    parser.add_argument("names", nargs="*", metavar="NAME", help=choice)
+    names = parser.parse_args().names or [name for name in BENCHMARKS if name not in ONLY_BY_NAME]
     for name in names:
         if name not in BENCHMARKS:
             parser.error(f"there is no benchmark {name}; choose from {', '.join(BENCHMARKS)}")

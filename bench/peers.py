@@ -1,32 +1,21 @@
 """Redis and Gearman, in each of the set-ups that may be their fastest."""
 
 import re
-import socket
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Protocol
 
 from .bag import PAYLOAD_BYTES
 from .places import BUILD, CONDA_REDIS, DEBIAN_REDIS, GEARMAN, PEER_LOAD, scratch
+from .ports import LOOPBACK, free_ports, listens
 from .process import Argument, Process, numbers_from, output_of
 
-LOOPBACK = "127.0.0.1"
 REDIS_SOCKET = "redis.sock"  # Relative, since the whole path may be too long for a socket's address.
 
 
 class Peer(Protocol):
     def load(self, kind: str, tasks: int, backlog: int = 0) -> dict[str, float]:
         """The counterpart of bag.load."""
-
-
-def free_port() -> int:
-    with socket.create_server((LOOPBACK, 0)) as probe:
-        return int(probe.getsockname()[1])
-
-
-def listens(port: int) -> bool:
-    with socket.socket() as probe:
-        return probe.connect_ex((LOOPBACK, port)) == 0
 
 
 def version_of(program: Path) -> str:
@@ -54,7 +43,7 @@ class Redis:
         return f"Redis {version_of(self.program)} ({'TCP' if self.over_tcp else 'Unix socket'}{window})"
 
     def load(self, kind: str, tasks: int, backlog: int = 0) -> dict[str, float]:
-        port = free_port()
+        [port] = free_ports(1)
         command: list[Argument] = [
             self.program, "--bind", LOOPBACK, "--port", port, "--unixsocket", REDIS_SOCKET, "--save", "",
             "--appendonly", "yes", "--appendfsync", "always", "--auto-aof-rewrite-percentage", 0,
@@ -73,7 +62,7 @@ class Gearman:
         return f"Gearman {version_of(GEARMAN)}, not durable (window {self.window:,})"
 
     def load(self, kind: str, tasks: int, backlog: int = 0) -> dict[str, float]:
-        port = free_port()
+        [port] = free_ports(1)
         command: list[Argument] = [
             GEARMAN, "--listen", LOOPBACK, "--port", port, "--threads", 1, "--hashtable-buckets", 65521,
             "--config-file", "/dev/null", "--pid-file", "gearman.pid", "--log-file", "stderr", "--verbose", "ERROR",

@@ -13,6 +13,7 @@ PEER_LOAD = BUILD / "bench/peer_load"
 SHARING_LOAD = BUILD / "bench/sharing_load"
 DEBIAN_REDIS = BUILD / "peers/debian/usr/bin/redis-server"
 CONDA_REDIS = BUILD / "peers/conda/bin/redis-server"
+RABBITMQ = BUILD / "peers/rabbitmq"
 GEARMAN = BUILD / "peers/debian/usr/sbin/gearmand"
 PARALLEL = BUILD / "peers/debian/usr/bin/parallel"
 

@@ -16,16 +16,32 @@ PATIENCE_S = 300
 MIB = 1024 * 1024
 
 # The user's settings must not change a result, or point a benchmark at a real bag.
-ENVIRONMENT = {name: value for name, value in os.environ.items() if not name.startswith(("TASKBAG", "MAKE"))}
+SETTINGS = ("TASKBAG", "MAKE", "RABBITMQ", "ERL_")
+ENVIRONMENT = {name: value for name, value in os.environ.items() if not name.startswith(SETTINGS)}
 
 
 class Failure(Exception):
     """A program did not do what the benchmark asked of it."""
 
 
+def wait_for(condition: Callable[[], bool], what: str, patience_s: float = 60) -> None:
+    """A Failure of the condition means not yet."""
+    deadline = time.perf_counter() + patience_s
+    obstacle = ""
+    while time.perf_counter() < deadline:
+        try:
+            if condition():
+                return
+        except Failure as failure:
+            obstacle = f": {failure}"
+        time.sleep(0.05)
+    raise Failure(f"waited {patience_s} s for {what}{obstacle}")
+
+
 def memory_bytes(pid: int, field: str) -> int:
     """`field` is VmRSS for the resident memory now, or VmHWM for its peak."""
-    fields = dict(line.split(":", 1) for line in Path(f"/proc/{pid}/status").read_text().splitlines())
+    status = Path(f"/proc/{pid}/status")
+    fields = dict(line.split(":", 1) for line in status.read_text().splitlines()) if status.exists() else {}
     if field not in fields:
         raise Failure(f"process {pid} has died")
     return int(fields[field].split()[0]) * 1024

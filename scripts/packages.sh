@@ -6,7 +6,8 @@ build_packages=(
   libboost1.81-dev libprotobuf-dev libsqlite3-dev libpugixml-dev libfyaml-dev libcsv-dev zlib1g-dev libxxhash-dev
   libboost-json1.81-dev libcli11-dev libfmt-dev libssl-dev libnghttp2-dev libzstd-dev
 )
-unit_test_packages=(libgtest-dev libgmock-dev librapidcheck-dev)
+load_generator_packages=(librabbitmq-dev) # The strict build compiles them too.
+unit_test_packages=(libgtest-dev libgmock-dev librapidcheck-dev "${load_generator_packages[@]}")
 program_test_packages=(python3-pytest python3-pytest-xdist chromium graphviz openssl)
 format_packages=(git python3 clang-format-19)
 lint_packages=("${format_packages[@]}" clang-tidy-19 clang-tools-19 mypy flake8 shellcheck)
@@ -15,7 +16,7 @@ lint_packages=("${format_packages[@]}" clang-tidy-19 clang-tools-19 mypy flake8 
 peer_packages=(redis-server redis-tools gearman-job-server parallel)
 # What the benchmarks and the unpacked peers run on.
 bench_packages=(
-  python3 make perl procps time
+  "${load_generator_packages[@]}" python3 make perl procps time
   libatomic1 libjemalloc2 liblzf1 libssl3 libsystemd0
   libboost-program-options1.74.0 libevent-2.1-7 libevent-pthreads-2.1-7 libhiredis0.14 libmariadb3 libmemcached11 libpq5
 )
@@ -69,13 +70,16 @@ unpack_etcd() {
   echo "dev: going on without etcd, which only a cluster needs" >&2
 }
 
-# Puts Debian's peers under DIRECTORY/debian and, where micromamba is at hand, a newer Redis under DIRECTORY/conda.
-unpack_peers() (
+# fetch_from_conda DIRECTORY PACKAGE[=VERSION] does nothing without micromamba, or if the package's program is there.
+fetch_from_conda() {
+  if [[ -x $1/bin/${2%=*} ]] || ! command -v micromamba > /dev/null; then return; fi
+  echo "dev: installing conda-forge's $2 under $1" >&2
+  micromamba create --quiet --yes --prefix "$1" --channel conda-forge "$2" || echo "dev: going on without it" >&2
+}
+
+# Puts Debian's peers under DIRECTORY/debian, and beside them a newer Redis and RabbitMQ than Debian has.
+unpack_peers() {
   unpack "$1/debian" "${peer_packages[@]}"
-  cd "$1" || exit
-  if [[ ! -x conda/bin/redis-server ]] && command -v micromamba > /dev/null; then
-    echo "dev: installing conda-forge's redis-server under $1" >&2
-    micromamba create --quiet --yes --prefix "$1/conda" --channel conda-forge redis-server ||
-      echo "dev: going on with Debian's Redis alone" >&2
-  fi
-)
+  fetch_from_conda "$1/conda" redis-server
+  fetch_from_conda "$1/rabbitmq" rabbitmq-server=4.2
+}

@@ -1,11 +1,14 @@
-// Does to Redis or Gearman what `taskbag bench queue` and `taskbag bench latency` do to taskbag, and prints the same
-// JSON. It speaks each protocol directly, so that no client library holds the server back.
+// Does to a peer what `taskbag bench queue` and `taskbag bench latency` do to taskbag, and prints the same JSON.
+// It speaks each protocol directly, so that no client library holds the server back.
 
 #include <fmt/core.h>
 
 #include <algorithm>
 #include <chrono>
+#include <csignal>
 #include <exception>
+#include <map>
+#include <stdexcept>
 #include <thread>
 #include <vector>
 
@@ -55,16 +58,43 @@ void measure_latency(Peer& peer, const Load& load) {
   fmt::print("{{\"p50_us\": {:.1f}, \"p99_us\": {:.1f}}}\n", percentile(50), percentile(99));
 }
 
+// The client is connected to a follower. A submit may be lost with the leader, so a new one follows every 5 ms.
+void measure_failover(Peer& peer, pid_t leader) {
+  using namespace std::chrono_literals;
+  constexpr std::int64_t warm_up = 100;
+  if (leader <= 1) throw std::invalid_argument("PID must be that of the leader's process.");
+  const Progress& progress = peer.progress();
+  peer.submit(warm_up);
+  while (progress.accepted < warm_up) peer.exchange();
+  const auto start = Clock::now();
+  if (::kill(leader, SIGKILL) != 0) os::throw_errno("Cannot kill the leader");
+  // The first waits a moment, so that the dying leader cannot be the one to confirm it.
+  for (auto due = start + 2ms; progress.accepted == warm_up; peer.exchange_within(1ms)) {
+    if (Clock::now() < due) continue;
+    if (due > start + 1min) throw std::runtime_error("The peer has confirmed nothing in a minute.");
+    peer.submit(1);
+    due += 5ms;
+  }
+  fmt::print("{{\"seconds\": {:.4f}}}\n", seconds_since(start));
+}
+
 int run(const std::vector<std::string>& args) {
-  if (args.size() != 7 || (args[0] != "queue" && args[0] != "latency") ||
-      (args[1] != "redis" && args[1] != "gearman")) {
-    fmt::print(stderr, "usage: peer_load queue|latency redis|gearman PORT|SOCKET TASKS SIZE WINDOW BACKLOG\n");
+  const std::map<std::string, decltype(&connect_to_redis)> peers{
+      {"redis", connect_to_redis}, {"gearman", connect_to_gearman}, {"rabbitmq", connect_to_rabbitmq}};
+  if (args.size() == 5 && args[0] == "failover" && args[1] == "rabbitmq") {
+    measure_failover(*connect_to_rabbitmq(args[2], {.size = std::stoll(args[3])}), std::stoi(args[4]));
+    return 0;
+  }
+  if (args.size() != 7 || (args[0] != "queue" && args[0] != "latency") || !peers.contains(args[1])) {
+    fmt::print(stderr,
+               "usage: peer_load queue|latency redis|gearman PORT|SOCKET TASKS SIZE WINDOW BACKLOG\n"
+               "       peer_load queue|latency rabbitmq PORT/QUEUE TASKS SIZE WINDOW 0\n"
+               "       peer_load failover rabbitmq PORT/QUEUE SIZE PID\n");
     return 2;
   }
   const Load load{std::stoll(args[3]), std::stoll(args[4]), std::stoll(args[5]), std::stoll(args[6])};
-  const auto connect = args[1] == "redis" ? connect_to_redis : connect_to_gearman;
   const auto measure = args[0] == "queue" ? measure_throughput : measure_latency;
-  measure(*connect(args[2], load), load);
+  measure(*peers.at(args[1])(args[2], load), load);
   return 0;
 }
 

@@ -4,8 +4,9 @@
 
 #include <algorithm>
 #include <array>
-#include <cstring>
 #include <stdexcept>
+
+#include "os/noise.h"
 
 namespace taskbag::bench {
 
@@ -26,12 +27,15 @@ void Peer::start_worker() {
 }
 
 void Peer::exchange() {
-  constexpr int patience_ms = 30'000;
+  if (!exchange_within(std::chrono::seconds(30))) throw std::runtime_error("The peer does not answer.");
+}
+
+bool Peer::exchange_within(std::chrono::milliseconds patience) {
   if (working_) write_requests();
   worker_.flush();
   producer_.flush();
   std::array sockets{worker_.interest(), producer_.interest()};
-  if (::poll(sockets.data(), sockets.size(), patience_ms) <= 0) throw std::runtime_error("The peer does not answer.");
+  if (::poll(sockets.data(), sockets.size(), static_cast<int>(patience.count())) <= 0) return false;
   if (sockets[0].revents & ~POLLOUT) {
     worker_.receive();
     read_worker();
@@ -40,10 +44,11 @@ void Peer::exchange() {
     producer_.receive();
     read_producer();
   }
+  return true;
 }
 
 std::string_view Peer::payload_of(std::int64_t task) {
-  std::memcpy(payload_.data(), &task, sizeof task);
+  os::fill_numbered_noise(payload_, static_cast<std::uint64_t>(task));
   return payload_;
 }
 

@@ -1,5 +1,6 @@
 #pragma once
 
+#include <chrono>
 #include <cstdint>
 #include <memory>
 #include <string>
@@ -34,6 +35,8 @@ class Peer {
   void submit(std::int64_t count);
   // Lets the worker ask for what is due, sends what is buffered, waits for the server and handles its replies.
   void exchange();
+  // False if the server stays silent for that long.
+  bool exchange_within(std::chrono::milliseconds patience);
   void start_worker();
 
   const Progress& progress() const { return progress_; }
@@ -63,5 +66,7 @@ class Peer {
 
 std::unique_ptr<Peer> connect_to_redis(const std::string& address, const Load& load);
 std::unique_ptr<Peer> connect_to_gearman(const std::string& address, const Load& load);
+// `address` is PORT/QUEUE.
+std::unique_ptr<Peer> connect_to_rabbitmq(const std::string& address, const Load& load);
 
 }  // namespace taskbag::bench

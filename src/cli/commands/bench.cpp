@@ -10,6 +10,7 @@
 #include "cli/json.h"
 #include "client/session.h"
 #include "os/clock.h"
+#include "os/noise.h"
 #include "os/text.h"
 #include "taskbag/taskbag.h"
 
@@ -36,7 +37,7 @@ class Load {
   }
 
   std::string_view payload(std::uint64_t number) {
-    std::memcpy(payload_.data(), &number, std::min(payload_.size(), sizeof number));
+    os::fill_numbered_noise(payload_, number);
     return payload_;
   }
 
@@ -150,7 +151,7 @@ Command bench_command() {
           "Measure a running server through the C++ library",
           {{"KIND", "queue|latency", "queue: life cycles a second. latency: from submit to worker, one at a time"},
            {"--tasks", "N", "How many (default: 1000000 for queue, 1000 for latency)"},
-           {"--size", "BYTES", "Of each payload (default: 100)"},
+           {"--size", "BYTES", "Of each payload: its number, then random bytes (default: 100)"},
            {"--backlog", "N", "For queue: keep this many more tasks waiting throughout"}},
           R"(
   taskbag bench queue --tasks 2000000 --size 100 --json
