@@ -15,7 +15,7 @@ from .bag import PAYLOAD_BYTES
 from .figures import Figure
 from .nodes import ACCESS, SIZE, Cluster, Node, new_cluster, remote_load_command
 from .places import TASKBAG
-from .process import numbers_from, output_of
+from .process import Failure, numbers_from, output_of
 from .rounds import medians
 
 # Each run lasts a few seconds.
@@ -49,25 +49,27 @@ def rest(cluster: Cluster) -> None:
 
 def double_leader(cluster: Cluster) -> Node:
     """Has the node lead whose member leads etcd."""
-    rest(cluster)
-    while (node := cluster.etcd_leader()) is not cluster.leader():
-        cluster.transfer(node)
+    for _ in range(5):
         rest(cluster)
-    return node
+        node = cluster.etcd_leader()
+        if node is cluster.leader():
+            return node
+        cluster.transfer(node)
+    raise Failure("taskbag's leader and etcd's do not stay on one node")
 
 
 def kill_server(cluster: Cluster) -> float:
     rest(cluster)
     node = cluster.leader()
     seconds = outage_seconds(cluster, signal.SIGKILL, node.server.pid)
-    node.start()
+    node.restart()
     return seconds
 
 
 def kill_host(cluster: Cluster) -> float:
     node = double_leader(cluster)
     seconds = outage_seconds(cluster, signal.SIGKILL, node.server.pid, node.member_pid())
-    node.start()
+    node.restart()
     return seconds
 
 

@@ -50,7 +50,8 @@ def load_on_busy_cores(cluster: Cluster, seconds: float) -> float:
     with ExitStack() as spinners:
         for _ in os.sched_getaffinity(0):
             spinners.enter_context(Process(cluster.directory, "sh", "-c", spin))
-        return load_for(cluster, seconds)
+        rate = load_for(cluster, seconds)
+    return rate
 
 
 def measure() -> list[Figure]:

@@ -28,11 +28,11 @@ class Node:
         self._port = port
         self._cleanup = cleanup
         cleanup.callback(self._end_member)
-        self.start()
+        self.server = self._start()
 
-    def start(self) -> None:
-        self.server = self._cleanup.enter_context(Process(self._directory, TASKBAG, "server", "--dir", self._directory))
-        self._cleanup.callback(self.server.kill)  # It may be stopped, and deaf to anything else.
+    def restart(self) -> None:
+        self.server.kill()
+        self.server = self._start()
 
     def member_pid(self) -> int:
         """A member that has outlived a server is not the child of the next, so it is known by its directory."""
@@ -54,6 +54,11 @@ class Node:
         except (OSError, HTTPException) as error:
             raise Failure(f"the etcd member of {self.name} does not answer: {error}") from error
         return {line.split()[0]: float(line.split()[1]) for line in lines if line.startswith(f"{name} ")}[name]
+
+    def _start(self) -> Process:
+        server = self._cleanup.enter_context(Process(self._directory, TASKBAG, "server", "--dir", self._directory))
+        self._cleanup.callback(server.kill)  # It may be stopped, and deaf to anything else.
+        return server
 
     def _end_member(self) -> None:
         with suppress(Failure, ProcessLookupError):

@@ -17,7 +17,7 @@ namespace {
 
 using namespace std::string_view_literals;
 
-constexpr std::uint32_t largest_frame = 65'536;     // What librabbitmq takes unless it is tuned.
+constexpr std::uint32_t largest_frame = 65'536;   // What librabbitmq takes unless it is tuned.
 constexpr std::int64_t largest_prefetch = 2'000;  // A quorum queue's own limit.
 
 amqp_bytes_t bytes_of(std::string_view text) { return {text.size(), const_cast<char*>(text.data())}; }
@@ -91,9 +91,9 @@ class Channel {
   explicit Channel(Connection& connection) : connection_(connection) {
     connection_.write("AMQP\0\0\x09\x01"sv);
     await(AMQP_CONNECTION_START_METHOD);
-    send(AMQP_CONNECTION_START_OK_METHOD, amqp_connection_start_ok_t{.mechanism = bytes_of("PLAIN"),
-                                                                     .response = bytes_of("\0guest\0guest"sv),
-                                                                     .locale = bytes_of("en_US")});
+    send(AMQP_CONNECTION_START_OK_METHOD,
+         amqp_connection_start_ok_t{
+             .mechanism = bytes_of("PLAIN"), .response = bytes_of("\0guest\0guest"sv), .locale = bytes_of("en_US")});
     await(AMQP_CONNECTION_TUNE_METHOD);
     send(AMQP_CONNECTION_TUNE_OK_METHOD, amqp_connection_tune_ok_t{.channel_max = 1, .frame_max = largest_frame});
     call(AMQP_CONNECTION_OPEN_METHOD, amqp_connection_open_t{.virtual_host = bytes_of("/")});
