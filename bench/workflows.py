@@ -104,7 +104,8 @@ def million(name: str, generate: Callable[[], Iterator[str]], *options: Argument
         with file.open("w") as out:
             out.writelines(generate())
         size_mb = file.stat().st_size / 1e6
-        seconds, command_mb, server_mb = map(median, zip(*(submit(file, list(options)) for _ in range(3))))
+        runs = [submit(file, list(options)) for _ in range(3)]
+    seconds, command_mb, server_mb = (median(run[column] for run in runs) for column in range(3))
     return [
         Figure(f"Submit {TASKS:,} tasks as {name} ({size_mb:.3g} MB)", seconds, "s", at_most=5),
         Figure("  peak RSS of the command plus that of the server", command_mb + server_mb, "MB", at_most=1000),
