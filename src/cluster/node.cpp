@@ -1,1 +1,267 @@
 #include "cluster/node.h"
+
+#include <fmt/core.h>
+
+#include <algorithm>
+#include <csignal>
+#include <map>
+#include <optional>
+
+#include "client/node_link.h"
+#include "cluster/election.h"
+#include "cluster/leadership.h"
+#include "cluster/standby.h"
+#include "etcd/archive.h"
+#include "os/clock.h"
+#include "os/hash.h"
+#include "os/host.h"
+#include "server/core.h"
+#include "server/doorway.h"
+
+namespace taskbag::cluster {
+
+namespace {
+
+using namespace std::chrono_literals;
+using Role = pb::NodeStatus;
+
+constexpr Duration longest_random_wait = 15ms;
+constexpr Duration rest_after_leading = 1s;
+
+std::uint64_t hash_of(const bag::Snapshot& snapshot) {
+  std::uint64_t hash = 0;
+  for (const auto& encode : snapshot) {
+    pb::Piece piece;
+    encode(piece);
+    // A page in which nothing has happened is there or not, depending on the snapshot that a node started from.
+    if (!piece.has_task_states() || !piece.task_states().tasks().empty())
+      hash = os::hash(piece.SerializeAsString(), hash);
+  }
+  return hash;
+}
+
+}  // namespace
+
+void NodeOptions::aim(etcd::Client& client, const pb::Nodes& present) const {
+  if (etcd_urls && !present.nodes().empty())
+    client.set_urls(etcd_urls({present.nodes().begin(), present.nodes().end()}));
+}
+
+struct Node::State {
+  State(server::BagLock bag_lock, NodeOptions node_options)
+      : lock(std::move(bag_lock)),
+        options(std::move(node_options)),
+        doorway(loop, {.tcp_listener = net::listen_on(options.listen), .key = options.key}),
+        signals(loop, {SIGINT, SIGTERM}, [this](int) { is_stopping = true; }),
+        heartbeat(loop, [this] { beat(); }),
+        candidacy(loop, [this] { review(); }),
+        election(options.server.node, os::uptime()) {
+    doorway.on_node_request = [this](const auto& caller, const pb::Request& request) {
+      return answer(caller.scope, request);
+    };
+    status.set_name(options.server.node);
+    status.set_trouble("It has not heard from a majority of etcd's members yet.");
+  }
+
+  // Makes a handler for another thread, which runs on the loop unless the role has changed by then.
+  template <class... Values>
+  auto relay(auto handler) {
+    return [this, handler, begun = stints](const Values&... values) {
+      loop.post([=, this] {
+        if (stints == begun) handler(values...);
+      });
+    };
+  }
+
+  void notice(const std::string& text) const {
+    if (options.server.on_notice) options.server.on_notice(text);
+  }
+
+  void set_nodes(const std::vector<pb::Node>& nodes) {
+    status.mutable_nodes()->Assign(nodes.begin(), nodes.end());
+    peers.clear();
+    for (const pb::Node& node : nodes) {
+      if (node.name() == status.name()) continue;
+      const auto on_status = [this](const pb::NodeStatus& theirs) {
+        election.heard(theirs, os::uptime());
+        review();
+      };
+      const auto on_down = [this, name = node.name()](const Error&) {
+        election.lost(name, os::uptime());
+        review();
+      };
+      peers.try_emplace(node.name(), loop, node.address(), net::Access{.key = options.key},
+                        client::NodeLink::Handlers{on_status, on_down});
+    }
+  }
+
+  void hear_from_etcd(const pb::Nodes& list, std::uint64_t etcd_term) {
+    status.set_etcd_term(etcd_term);
+    status.clear_trouble();
+    const auto is_same = [](const pb::Node& a, const pb::Node& b) {
+      return a.name() == b.name() && a.address() == b.address();
+    };
+    if (list.nodes().empty() || std::ranges::equal(list.nodes(), status.nodes(), is_same)) return;
+    const std::vector<pb::Node> nodes(list.nodes().begin(), list.nodes().end());
+    set_nodes(nodes);
+    if (options.on_nodes) options.on_nodes(nodes);
+  }
+
+  void follow() {
+    ++stints;
+    const auto on_view = [this](const etcd::Journal::View& view, journal::Sequence sequence) {
+      status.set_sequence(sequence);
+      hear_from_etcd(view.nodes, view.etcd_term);
+      election.saw(view.reign, view.pulse, os::uptime());
+      review();
+    };
+    standby.emplace(options,
+                    Standby::Handlers{
+                        .on_view = relay<etcd::Journal::View, journal::Sequence>(on_view),
+                        .on_trouble = relay<std::string>([this](const std::string& text) { status.set_trouble(text); }),
+                        .on_won = relay<>([this] { lead(); }),
+                        .on_failure = relay<std::exception_ptr>(std::rethrow_exception),
+                    });
+  }
+
+  // Follows or stands, as the election has it now.
+  void review() {
+    if (!standby) return;
+    const Duration now = os::uptime();
+    const std::optional<Duration> due = election.due();
+    if (!due) return;
+    const bool stands = *due + random_wait <= now;
+    standby->stand(stands ? std::optional(Standby::Candidacy{election.reign().epoch(), election.doubted_pulse()})
+                          : std::nullopt);
+    if (!stands) candidacy.after(*due + random_wait - now);
+    if (election.knows_leader(now)) note_leader(election.reign().node(), election.reign().epoch());
+    status.set_epoch(election.reign().epoch());
+    status.set_leader(election.reign().node());
+    set_role(stands ? Role::CANDIDATE : Role::FOLLOWER);
+  }
+
+  void note_leader(const std::string& name, std::uint64_t epoch) {
+    if (std::exchange(noted_epoch, epoch) == epoch) return;
+    random_wait = Duration(os::random_id() % longest_random_wait.count());
+    status.clear_heir();
+    notice(fmt::format("{} leads, in epoch {}.", name == status.name() ? "This node" : name, epoch));
+    if (options.on_ready) std::exchange(options.on_ready, {})();
+  }
+
+  void set_role(Role::Role role) {
+    if (role == status.role()) return;
+    status.set_role(role);
+    doorway.announce(status);
+  }
+
+  void lead() {
+    ++stints;
+    etcd::Journal& journal = standby->journal();
+    server::Replica replica = standby->take_replica();
+    standby.reset();
+    leadership.emplace(
+        options, journal,
+        Leadership::Handlers{.on_pulse = relay<pb::Nodes, std::uint64_t>(
+                                 [this](const pb::Nodes& nodes, std::uint64_t term) { hear_from_etcd(nodes, term); }),
+                             .on_end = relay<std::string>([](const std::string& cause) {
+                               throw server::AppendFailed(Error(ErrorCode::conflict, cause));
+                             })});
+    auto archive = etcd::open_archive(journal.client().place(), journal.reign());
+    status.set_epoch(number(replica.position.epoch));
+    status.set_leader(status.name());
+    status.clear_trouble();
+    set_role(Role::LEADER);
+    core.emplace(loop, lock, options.server, doorway, std::move(replica), std::move(archive), [] {});
+    note_leader(status.name(), status.epoch());
+  }
+
+  // What was not durable has been told to nobody, so it is simply dropped.
+  void resign() {
+    ++stints;
+    set_role(Role::FOLLOWER);
+    core.reset();
+    leadership.reset();
+    election = Election(status.name(), os::uptime());
+    election.yield_until(os::uptime() + (peers.empty() ? Duration{} : rest_after_leading));
+    if (!is_stopping) follow();
+  }
+
+  void beat() {
+    if (core) status.set_sequence(core->ledger().durable());
+    doorway.announce(status);
+    heartbeat.after(heartbeat_interval);
+  }
+
+  pb::Reply answer(pb::Scope scope, const pb::Request& request) {
+    if (scope != pb::ADMIN) throw Error(ErrorCode::denied, "This client has no right to do that.");
+    pb::Reply reply;
+    if (request.has_digest()) {
+      const auto [snapshot, sequence] =
+          core ? std::pair(core->ledger().bag().snapshot(), core->ledger().needed()) : standby->snapshot();
+      reply.mutable_digest()->set_sequence(sequence);
+      reply.mutable_digest()->set_hash(hash_of(snapshot));
+    } else if (!request.has_step_down()) {
+      throw Error(ErrorCode::bad_input, "A node does not know that request. Upgrade it.");
+    } else if (!core) {
+      throw Error(ErrorCode::conflict, fmt::format("{} does not lead.", status.name()));
+    } else {
+      status.set_heir(request.step_down());
+      is_stepping_down = true;
+    }
+    return reply;
+  }
+
+  void run() {
+    set_nodes(options.nodes);
+    follow();
+    beat();
+    while (!is_stopping) {
+      try {
+        loop.run_until([&] { return is_stopping || is_stepping_down; });
+        if (core) core->close();
+      } catch (const server::AppendFailed& failure) {
+        if (failure.code == ErrorCode::full) core->refuse_new_work(Error(failure.code, failure.what()));
+        status.set_trouble(failure.what());
+        notice(fmt::format("This node no longer leads. {}", failure.what()));
+      }
+      is_stepping_down = false;
+      if (core) resign();
+    }
+    standby.reset();
+  }
+
+  server::BagLock lock;
+  NodeOptions options;
+  net::Loop loop;
+  server::Doorway doorway;
+  net::Signals signals;
+  net::Timer heartbeat;
+  net::Timer candidacy;
+  std::map<std::string, client::NodeLink> peers;
+
+  pb::NodeStatus status;
+  Election election;
+  Duration random_wait{os::random_id() % longest_random_wait.count()};
+  std::uint64_t noted_epoch = 0;
+  std::uint64_t stints = 0;  // Rises with each change between leading and following.
+  bool is_stopping = false;
+  bool is_stepping_down = false;
+
+  // A node has either the first, or the other two.
+  std::optional<Standby> standby;
+  std::optional<Leadership> leadership;
+  std::optional<server::Core> core;
+};
+
+Node::Node(server::BagLock lock, NodeOptions options)
+    : state_(std::make_unique<State>(std::move(lock), std::move(options))) {}
+
+Node::~Node() = default;
+
+void Node::run() { state_->run(); }
+
+void Node::stop() {
+  state_->loop.post([this] { state_->is_stopping = true; });
+}
+
+}  // namespace taskbag::cluster

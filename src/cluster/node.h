@@ -7,13 +7,16 @@
 
 #include "etcd/client.h"
 #include "net/tcp.h"
-#include "proto/model.pb.h"
+#include "proto/cluster.pb.h"
 #include "server/bag_lock.h"
 #include "server/server.h"
 
 namespace taskbag::cluster {
 
 struct NodeOptions {
+  // Points the client at the members of these nodes, if they have their own.
+  void aim(etcd::Client& client, const pb::Nodes& present) const;
+
   server::Options server;  // With the node's name.
   net::Endpoint listen;
   std::string key;              // The bag's access key.

@@ -3,6 +3,7 @@
 #include <fmt/core.h>
 
 #include <algorithm>
+#include <cstdlib>
 
 #include "etcd/registry.h"
 #include "os/host.h"
@@ -35,7 +36,7 @@ Fence Journal::reign() const { return {std::string(reign_key), view_.reign.Seria
 void Journal::read(const Visitor& on_chunk, const Visitor& on_batch) {
   const api::TxnResponse state =
       client_.commit(Txn(client_).get(reign_key).get(head_key).get(snapshot_key).get(pulse_key).get(nodes_key));
-  view_ = {decoded<pb::Reign>(value_at(state, 0)), std::string(value_at(state, 3)),
+  view_ = {decoded<pb::Reign>(value_at(state, 0)), std::strtoull(std::string(value_at(state, 3)).c_str(), nullptr, 10),
            decoded<pb::Nodes>(value_at(state, 4)), state.header().raft_term()};
   if (view_.reign.format() > format_version) {
     throw Error(ErrorCode::system,

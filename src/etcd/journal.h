@@ -20,7 +20,7 @@ class Journal final : public journal::Journal {
   // How things stood at the last read().
   struct View {
     pb::Reign reign;
-    std::string pulse;
+    std::uint64_t pulse = 0;  // A count that the leader keeps raising.
     pb::Nodes nodes;
     std::uint64_t etcd_term = 0;
   };

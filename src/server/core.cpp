@@ -276,6 +276,7 @@ void Core::close() {
   reader_.flush();
   ledger_.finish_writing();
   switchboard_.release();
+  if (!context_.options.node.empty()) return;  // A standby is waiting, and needs no tidy journal.
   shelf_.close();
   ledger_.close();
 }
