@@ -39,6 +39,7 @@ if(PROJECT_IS_TOP_LEVEL)
   add_subdirectory(examples)
 endif()
 
+add_subdirectory(tests/faults EXCLUDE_FROM_ALL)
 if(TASKBAG_TESTS)
   enable_testing()
   add_subdirectory(tests)

@@ -2,13 +2,13 @@
 # The Debian 12 packages that ./dev needs, and how it gets them. None that is installed brings a service.
 
 build_packages=(
-  g++ cmake ninja-build ccache mold pkg-config protobuf-compiler
+  g++ cmake ninja-build ccache mold pkg-config protobuf-compiler python3
   libboost1.81-dev libprotobuf-dev libsqlite3-dev libpugixml-dev libfyaml-dev libcsv-dev zlib1g-dev libxxhash-dev
   libboost-json1.81-dev libcli11-dev libfmt-dev libssl-dev libnghttp2-dev libzstd-dev
 )
 load_generator_packages=(librabbitmq-dev) # The strict build compiles them too.
 unit_test_packages=(libgtest-dev libgmock-dev librapidcheck-dev "${load_generator_packages[@]}")
-program_test_packages=(python3-pytest python3-pytest-xdist chromium graphviz openssl)
+program_test_packages=(python3-pytest python3-pytest-xdist chromium graphviz openssl iproute2)
 format_packages=(git python3 clang-format-19)
 lint_packages=("${format_packages[@]}" clang-tidy-19 clang-tools-19 mypy flake8 shellcheck)
 
