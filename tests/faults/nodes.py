@@ -79,8 +79,8 @@ class Node:
         (self._disk / "filler").unlink(missing_ok=True)
 
     def votes(self):
-        tls = ssl.create_default_context(cafile=self.directory / "authority.pem")
-        tls.load_cert_chain(self.directory / "certificate.pem", self.directory / "key.pem")
+        tls = ssl.create_default_context(cafile=self.directory / "tls/authority.crt")
+        tls.load_cert_chain(self.directory / "tls/own.crt", self.directory / "tls/own.key")
         opener = urllib.request.build_opener(urllib.request.ProxyHandler({}), urllib.request.HTTPSHandler(context=tls))
         try:
             with opener.open(f"https://{address(self.host)}:{PORT + 1}/metrics", timeout=2) as reply:
