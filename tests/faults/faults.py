@@ -56,7 +56,8 @@ def depose(run, node):
     node, epoch = until(run.cluster.leader, "a leader")
     for other in others(run, node):
         run.network.drop(PROBE, other.host)
-    probe = subprocess.Popen(run.cluster.command(PROBE, "put", "probes"), stdin=subprocess.PIPE, stderr=subprocess.DEVNULL)
+    probe = subprocess.Popen(run.cluster.command(PROBE, "put", "probes"),
+                             stdin=subprocess.PIPE, stderr=subprocess.DEVNULL)
     probe.stdin.write(b"early\n")
     probe.stdin.flush()
     run.cluster.run(None, "take", "probes", "--timeout", "5s")  # Now it is surely connected.
@@ -71,7 +72,8 @@ def depose(run, node):
     except subprocess.TimeoutExpired:
         probe.kill()
     is_acknowledged = probe.wait() == 0
-    leads_again = (status := run.cluster.status().get(node.name, {})).get("leader") == node.name and status["epoch"] > epoch
+    status = run.cluster.status().get(node.name, {})
+    leads_again = status.get("leader") == node.name and status["epoch"] > epoch
     run.history.add("probe", node=node.name, acknowledged=is_acknowledged and not leads_again)
 
 

@@ -42,7 +42,8 @@ def violations(events):
         "a task was taken that nobody put": taken.keys() - payloads("put").keys(),
         "an acknowledged job was lost": {event["job"] for event in of["submit acknowledged"]} - found.keys(),
         "a submit made two jobs": repeated(found),
-        "a task did not end ok": [task for task in tasks if {json.loads(row)["state"] for row in results[task]} != {"ok"}],
+        "a task did not end ok": [task for task in tasks
+                                  if {json.loads(row)["state"] for row in results[task]} != {"ok"}],
         "a task on a live worker did not start exactly once": [task for task in {*tasks, *starts} if starts[task] != 1],
     }
     rules = (final_rules if is_complete else {}) | {

@@ -38,7 +38,8 @@ class Load:
     def _submit(self, host):
         for number in itertools.count():
             name = f"job-{host}-{number}"
-            if self._cluster.run(host, "submit", "--name", name, "--range", "1..3", "--shell", "--", TASK).returncode == 0:
+            done = self._cluster.run(host, "submit", "--name", name, "--range", "1..3", "--shell", "--", TASK)
+            if done.returncode == 0:
                 self._history.add("submit acknowledged", job=name)
                 self._cluster.run(host, "wait", name, "--timeout", "20s")
                 self._note_results(host, name)

@@ -96,7 +96,8 @@ class Cluster:
         self.network = network
         self._taskbag = taskbag
         addresses = [f"{address(host)}:{PORT}" for host in range(3)]
-        subprocess.run([taskbag, "cluster", "init", "--dir", place / "cluster", *addresses], check=True, capture_output=True)
+        subprocess.run([taskbag, "cluster", "init", "--dir", place / "cluster", *addresses],
+                       check=True, capture_output=True)
         self.nodes = [Node(self, host) for host in range(3)]
         os.environ["TASKBAG_ACCESS"] = str(place / "cluster/access.json")
 

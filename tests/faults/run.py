@@ -75,7 +75,8 @@ class Run:
     def note_digests(self):
         def settled():
             nodes = list(self.cluster.status("--verify").values())
-            return len({node.get("sequence") for node in nodes}) == 1 and all(node.get("hash") for node in nodes) and nodes
+            is_level = len({node.get("sequence") for node in nodes}) == 1
+            return is_level and all(node.get("hash") for node in nodes) and nodes
 
         self.history.add("digests", hashes=[node["hash"] for node in until(settled, "replicas at the same batch")])
 

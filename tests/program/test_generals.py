@@ -6,18 +6,20 @@ import urllib.request
 from datetime import datetime
 
 import pytest
-from cluster import end_members, free_ports
+from cluster import Cluster
 from harness import TASKBAG, until
+
+GENERALS = TASKBAG.parent / "examples/generals"
 
 
 class Siege:
-    def __init__(self, bag):
+    def __init__(self, bag, port):
         self.armies = {}
         self._bag = bag
-        self._port = free_ports(12)
+        self._port = port
 
     def arrive(self, number):
-        self.armies[number] = self._bag.spawn(TASKBAG.parent / "examples/generals", "--node", number, "--port", self._port)
+        self.armies[number] = self._bag.spawn(GENERALS, "--node", number, "--port", self._port)
         until(lambda: self.ask(number), f"army {number} to answer")
 
     def ask(self, number, path="/", body=None):
@@ -37,14 +39,17 @@ class Siege:
         return next(number for number, role in until(elected, "a leader").items() if role == "leader")
 
     def strikes(self, number):
-        return [datetime.fromisoformat(text).timestamp() for text in re.findall(r"STRIKE at (\S+)", self.armies[number].stdout)]
+        times = re.findall(r"STRIKE at (\S+)", self.armies[number].stdout)
+        return [datetime.fromisoformat(text).timestamp() for text in times]
 
 
 @pytest.fixture
 def siege(bag):
-    yield Siege(bag)
+    cluster = Cluster(bag)
+    cluster.root = bag / "camp"
+    yield Siege(bag, cluster.ports.take(runs=4))
     bag.close()
-    end_members(bag / "camp")
+    cluster.close()
 
 
 def test_the_armies_strike_together_although_their_leader_falls(siege):
