@@ -58,6 +58,7 @@ Command take_command();
 Command read_command();
 Command queue_command();
 Command server_command();
+Command cluster_command();
 Command worker_command();
 Command workers_command();
 Command bench_command();

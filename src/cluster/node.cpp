@@ -8,6 +8,7 @@
 #include <optional>
 
 #include "client/node_link.h"
+#include "cluster/config.h"
 #include "cluster/election.h"
 #include "cluster/leadership.h"
 #include "cluster/standby.h"
@@ -98,9 +99,6 @@ struct Node::State {
   void hear_from_etcd(const pb::Nodes& list, std::uint64_t etcd_term) {
     status.set_etcd_term(etcd_term);
     status.clear_trouble();
-    const auto is_same = [](const pb::Node& a, const pb::Node& b) {
-      return a.name() == b.name() && a.address() == b.address();
-    };
     if (list.nodes().empty() || std::ranges::equal(list.nodes(), status.nodes(), is_same)) return;
     const std::vector<pb::Node> nodes(list.nodes().begin(), list.nodes().end());
     set_nodes(nodes);

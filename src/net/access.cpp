@@ -3,7 +3,6 @@
 #include <boost/algorithm/hex.hpp>
 #include <boost/json/parse.hpp>
 #include <boost/json/serialize.hpp>
-#include <fcntl.h>
 #include <fmt/format.h>
 #include <openssl/hmac.h>
 #include <sys/stat.h>
@@ -79,21 +78,6 @@ Access parse(std::string_view text) {
   return access;
 }
 
-void replace_file(const fs::path& file, std::string_view text) {
-  const fs::path draft = fmt::format("{}.{}", file.string(), ::getpid());
-  ::unlink(draft.c_str());
-  try {
-    const os::Fd fd = os::open_file(draft, O_WRONLY | O_CREAT | O_EXCL);
-    os::write_all(fd.get(), text, file.native());
-    if (::fsync(fd.get()) != 0 || ::rename(draft.c_str(), file.c_str()) != 0) {
-      os::throw_errno("Cannot write to " + file.string());
-    }
-  } catch (const Error&) {
-    ::unlink(draft.c_str());
-    throw;
-  }
-}
-
 }  // namespace
 
 std::string new_key() {
@@ -142,9 +126,8 @@ void write_access(const fs::path& directory, const Access& admin) {
     // A server must be able to start again on a full disk.
     std::error_code ignored;
     const bool is_private = fs::status(file, ignored).permissions() == (fs::perms::owner_read | fs::perms::owner_write);
-    if (!is_private || os::read_file(file) != text) replace_file(file, text);
+    if (!is_private || os::read_file(file) != text) os::replace_file(file, text);
   }
-  os::sync_directory(directory);
 }
 
 }  // namespace taskbag::net

@@ -59,6 +59,22 @@ std::string read_file(const std::filesystem::path& path) {
   return content;
 }
 
+void replace_file(const std::filesystem::path& file, std::string_view text) {
+  const std::filesystem::path draft = fmt::format("{}.{}", file.string(), ::getpid());
+  ::unlink(draft.c_str());
+  try {
+    const Fd fd = open_file(draft, O_WRONLY | O_CREAT | O_EXCL);
+    write_all(fd.get(), text, file.native());
+    if (::fsync(fd.get()) != 0 || ::rename(draft.c_str(), file.c_str()) != 0) {
+      throw_errno("Cannot write to " + file.string());
+    }
+  } catch (const Error&) {
+    ::unlink(draft.c_str());
+    throw;
+  }
+  sync_directory(std::filesystem::absolute(file).parent_path());
+}
+
 void sync_directory(const std::filesystem::path& path) {
   if (::fsync(open_file(path, O_RDONLY | O_DIRECTORY).get()) != 0) throw_errno("Cannot sync " + path.string());
 }

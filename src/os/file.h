@@ -38,6 +38,8 @@ void write_all(int fd, std::string_view bytes, std::string_view name);
 // Returns 0 at the end of the file.
 std::size_t read_some(int fd, char* buffer, std::size_t size, std::string_view name);
 std::string read_file(const std::filesystem::path& path);
+// Writes a private file durably, and in one step.
+void replace_file(const std::filesystem::path& file, std::string_view text);
 
 // Makes the directory's entries durable.
 void sync_directory(const std::filesystem::path& path);

@@ -1,7 +1,8 @@
 import pytest
 
-pytest.register_assert_rewrite("harness")
+pytest.register_assert_rewrite("cluster", "harness")
 
+from cluster import Cluster  # noqa: E402
 from harness import Bag, SmallDisk  # noqa: E402
 
 
@@ -25,3 +26,11 @@ def any_bag(request, bag):
 def small_disk(bag):
     """Puts the bag on a disk of 64 MB, which the test can fill."""
     return SmallDisk(bag, "64m")
+
+
+@pytest.fixture
+def cluster(bag):
+    """Not yet set up: `cluster.init().start()` gives three nodes that serve the bag."""
+    cluster = Cluster(bag)
+    yield cluster
+    cluster.close()

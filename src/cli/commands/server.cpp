@@ -2,10 +2,12 @@
 
 #include <sys/resource.h>
 
+#include <algorithm>
 #include <thread>
 
 #include "cli/command.h"
 #include "cli/host.h"
+#include "cli/node_server.h"
 #include "client/session.h"
 #include "os/clock.h"
 
@@ -56,6 +58,7 @@ Exit run(const Arguments& arguments, Console& console) {
   if (arguments.has("--listen")) options.listen = net::Endpoint::parse(arguments.text("--listen"));
   const std::filesystem::path directory = bag_directory(arguments);
   allow_many_connections();
+  if (is_node(arguments)) return run_node(arguments, console, std::move(options));
   const os::Fd claim = server::claim_for_daemon(directory);
   server::Server server(take_over(directory), std::move(options));
   console.notice("ready in " + directory.string() + (server.address().empty() ? "" : " and at " + server.address()));
@@ -66,16 +69,19 @@ Exit run(const Arguments& arguments, Console& console) {
 }  // namespace
 
 Command server_command() {
-  return {"server",
-          "Serve the bag to workers and clients, until Ctrl-C or SIGTERM",
-          {sharing_option(),
-           {"--listen", "HOST:PORT", "Also serve the network, and write DIR/access.json for its clients"},
-           {"--lease", "D", "How long a silent worker keeps its tasks (default: 30s)"},
-           {"--capacity", "SIZE", "How much unfinished work to take (default: a quarter of the memory)"}},
+  std::vector<Option> options{
+      sharing_option(),
+      {"--listen", "HOST:PORT", "Also serve the network, and write DIR/access.json for its clients"},
+      {"--lease", "D", "How long a silent worker keeps its tasks (default: 30s)"},
+      {"--capacity", "SIZE", "How much unfinished work to take (default: a quarter of the memory)"}};
+  std::ranges::copy(node_options(), std::back_inserter(options));
+  return {"server", "Serve the bag to workers and clients, until Ctrl-C or SIGTERM", options,
           R"(
   taskbag server
   taskbag server --dir ~/bag --lease 2m
-  taskbag server --listen 0.0.0.0:7700)",
+  taskbag server --listen 0.0.0.0:7700
+  taskbag server --dir cluster/node1
+  taskbag server --etcd http://etcd:2379 --listen one:7700 --name one)",
           run};
 }
 
