@@ -36,5 +36,8 @@ inline constexpr std::uint32_t losses = 5;  // Workers that may die while runnin
 
 inline constexpr Duration rejoin = std::chrono::milliseconds(1500);
 inline constexpr Duration receipt_lifetime = std::chrono::hours(1);
+inline constexpr Duration key_lifetime = std::chrono::hours(24);
+inline constexpr std::size_t keys = 1'000'000;  // Idempotency keys. Beyond that the oldest go early.
+inline constexpr Duration restore_silence = std::chrono::minutes(1);
 
 }  // namespace taskbag::limits

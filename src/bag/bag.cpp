@@ -70,6 +70,12 @@ void Bag::apply(pb::Record record) {
     case pb::Record::kDropReceipts:
       receipts_.drop(ClientId{record.drop_receipts()});
       break;
+    case pb::Record::kKeyed:
+      keys_.add({record.keyed().high(), record.keyed().low(), record.keyed().body(), record.keyed().answer(), now_});
+      break;
+    case pb::Record::kRestore:
+      take_backup(std::move(*record.mutable_restore()));
+      break;
     case pb::Record::kSetValue:
       set_value(record.set_value());
       break;
@@ -139,24 +145,46 @@ void Bag::apply(pb::Record record) {
     case pb::Record::kReopen:
       change_job(JobId{record.reopen().job()}, [&](Job& job) { job.reopen(record.reopen(), now_); });
       break;
+    case pb::Record::kLogged:
+      jobs_.at(JobId{record.logged().job()}).add_log_node(record.logged().node());
+      break;
     case pb::Record::kArchived:
       remove_job(JobId{record.archived()});
       break;
     case pb::Record::kForgotten:
       remove_job(JobId{record.forgotten()});
+      forgotten_.add(Range::of(record.forgotten()));
       break;
     case pb::Record::kRevive:
       for (pb::Piece& piece : *record.mutable_revive()->mutable_pieces()) restore_job(std::move(piece));
       break;
-    default:
+    case pb::Record::KIND_NOT_SET:
       refuse_unknown_kind();
   }
+}
+
+void Bag::take_backup(pb::Record::Restore record) {
+  require(is_new(), "a backup met a bag that is in use");
+  if (!incoming_) incoming_ = std::make_unique<Bag>();
+  for (pb::Piece& piece : *record.mutable_pieces()) incoming_->restore(std::move(piece));
+  if (record.step() == pb::Record::Restore::DROP) incoming_.reset();
+  if (record.step() != pb::Record::Restore::COMMIT) return;
+
+  // Those who are connected to this bag stay, and no id or version that they have seen comes again.
+  Bag next = std::move(*incoming_);
+  for (auto& [id, holder] : holders_) next.holders_.try_emplace(id, std::move(holder));
+  next.receipts_ = std::move(receipts_);
+  next.tasks_put_ = std::max(next.tasks_put_, tasks_put_);
+  next.value_version_ = std::max(next.value_version_, value_version_);
+  next.advance(now_);
+  *this = std::move(next);
 }
 
 void Bag::advance(Time now) {
   // A wall clock that is set back is followed: holding on to the later time would fire new timers early.
   now_ = now;
   receipts_.advance(now_);
+  keys_.advance(now_);
   while (!job_timers_.empty() && job_timers_.begin()->first <= now_) {
     change_job(job_timers_.begin()->second, [&](Job& job) { job.advance(now_); });
   }
@@ -220,7 +248,7 @@ std::optional<Time> Bag::next_timer() const {
 
 std::uint64_t Bag::stored_bytes() const {
   constexpr std::uint64_t per_client = 64;
-  return stored_bytes_ + per_client * (holders_.size() + receipts_.clients());
+  return stored_bytes_ + per_client * (holders_.size() + receipts_.clients()) + sizeof(Keys::Entry) * keys_.size();
 }
 
 Snapshot Bag::snapshot() const {
@@ -230,6 +258,7 @@ Snapshot Bag::snapshot() const {
   piece.mutable_header()->set_next_job(next_job_);
   piece.mutable_header()->set_tasks_put(tasks_put_);
   piece.mutable_header()->set_value_version(value_version_);
+  append(*piece.mutable_header()->mutable_forgotten_jobs(), forgotten_);
   add_piece(snapshot, piece);
   for (const auto& [id, holder] : holders_) {
     piece.mutable_holder()->set_id(number(id));
@@ -243,6 +272,7 @@ Snapshot Bag::snapshot() const {
     add_piece(snapshot, piece);
   }
   receipts_.save(snapshot);
+  keys_.save(snapshot);
   for (const auto& [name, queue] : queues_) queue.save(name, snapshot);
   for (const auto& [id, job] : jobs_) job.save(snapshot);
   return snapshot;
@@ -255,12 +285,16 @@ void Bag::restore(pb::Piece piece) {
       next_job_ = piece.header().next_job();
       tasks_put_ = piece.header().tasks_put();
       value_version_ = piece.header().value_version();
+      forgotten_ = ids_in(piece.header().forgotten_jobs());
       break;
     case pb::Piece::kHolder:
       join(piece.holder());
       break;
     case pb::Piece::kReceipts:
       receipts_.restore(piece.receipts());
+      break;
+    case pb::Piece::kKeys:
+      keys_.restore(piece.keys());
       break;
     case pb::Piece::kValue:
       values_[piece.value().key()] = {piece.value().value(), piece.value().version()};
@@ -281,7 +315,7 @@ void Bag::restore(pb::Piece piece) {
     case pb::Piece::kJob:
       restore_job(std::move(piece));
       break;
-    default:
+    case pb::Piece::KIND_NOT_SET:
       refuse_unknown_kind();
   }
 }

@@ -2,11 +2,13 @@
 
 #include <cstdint>
 #include <map>
+#include <memory>
 #include <optional>
 #include <set>
 #include <string>
 
 #include "bag/job.h"
+#include "bag/keys.h"
 #include "bag/queue.h"
 #include "bag/receipts.h"
 #include "bag/resources.h"
@@ -47,8 +49,15 @@ class Bag {
   const std::map<std::string, Queue>& queues() const { return queues_; }
   const std::map<ClientId, Holder>& holders() const { return holders_; }
   const Receipts& receipts() const { return receipts_; }
+  const Keys& keys() const { return keys_; }
+  const IdSet& forgotten_jobs() const { return forgotten_; }
   const std::set<JobId>& runnable_jobs() const { return runnable_; }
   const std::set<JobId>& ended_jobs() const { return ended_; }
+
+  // It holds nothing that a backup could collide with.
+  bool is_new() const { return next_job_ == 1 && queues_.empty() && values_.empty() && keys_.size() == 0; }
+  // A backup is half in. A snapshot would leave that out, so none may stand in for the journal meanwhile.
+  bool is_restoring() const { return incoming_ != nullptr; }
 
   Time now() const { return now_; }
   // When a `time` record will next change anything.
@@ -83,6 +92,7 @@ class Bag {
   void release(const Job& job, TaskIndex task);
   void remove_job(JobId id);
   void restore_job(pb::Piece piece);
+  void take_backup(pb::Record::Restore record);
 
   Time now_{};
   std::uint64_t next_job_ = 1;
@@ -93,6 +103,9 @@ class Bag {
   std::map<ClientId, Holder> holders_;
   std::map<std::string, Value> values_;
   Receipts receipts_;
+  Keys keys_;
+  IdSet forgotten_;  // So that a node that was away can tell which of its logs to remove.
+  std::unique_ptr<Bag> incoming_;
 
   std::set<JobId> runnable_;
   std::set<JobId> ended_;

@@ -298,6 +298,7 @@ pb::JobSummary Job::summary() const {
   summary.set_submitted(to_micros(submitted_));
   summary.set_ended(to_micros(ended_at_));
   summary.set_kept(kept_);
+  for (const std::string& node : log_nodes_) summary.add_log_nodes(node);
   if (spec_.has_outputs()) summary.set_output_directory(spec_.directory());
   summary.set_is_owned(spec_.owner() != 0);
   if (ended() && spec_.lifetime() != 0) summary.set_forget_at(to_micros(ended_at_) + spec_.lifetime());
@@ -327,6 +328,7 @@ void Job::save(Snapshot& snapshot) const {
   image.set_submitted(to_micros(submitted_));
   image.set_ended(to_micros(ended_at_));
   image.set_kept(kept_);
+  for (const std::string& node : log_nodes_) image.add_log_nodes(node);
   if (stopped_) image.set_stopped(*stopped_);
   for (const auto& [task, holder] : leases_) {
     image.add_leased_tasks(task);
@@ -345,6 +347,7 @@ bool Job::restore(pb::Piece piece) {
   submitted_ = from_micros(image.submitted());
   ended_at_ = from_micros(image.ended());
   kept_ = image.kept();
+  log_nodes_.insert(image.log_nodes().begin(), image.log_nodes().end());
   if (image.has_stopped()) stopped_ = image.stopped();
   for (int index = 0; index < image.leased_tasks_size(); ++index) {
     leases_.emplace(image.leased_tasks(index), ClientId{image.holders(index)});

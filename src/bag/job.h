@@ -29,6 +29,7 @@ class Job {
   void stop(bool drain, pb::Cause cause, Time now);
   void reopen(const pb::Record::Reopen& reopen, Time now);
   void advance(Time now);
+  void add_log_node(const std::string& node) { log_nodes_.insert(node); }
 
   JobId id() const { return id_; }
   const pb::JobSpec& spec() const { return spec_; }
@@ -38,6 +39,9 @@ class Job {
   const Resources& needs(std::uint32_t policy) const { return needs_[policy]; }
   pb::Result result(TaskIndex task) const;
   pb::JobSummary summary() const;
+  // The nodes that hold some of its output. A single server has no name, is never listed, and holds it all.
+  const std::set<std::string>& log_nodes() const { return log_nodes_; }
+  bool is_logged_on(const std::string& node) const { return node.empty() || log_nodes_.contains(node); }
 
   // It is ok, and what it added is complete too. This is what its dependants wait for.
   bool is_complete(TaskIndex task) const;
@@ -107,6 +111,7 @@ class Job {
   TaskStates states_;
   std::map<TaskIndex, ClientId> leases_;
   Additions additions_;
+  std::set<std::string> log_nodes_;
 
   // The rest follows from the above, and is not stored.
   std::vector<Resources> needs_;

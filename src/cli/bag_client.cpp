@@ -28,7 +28,8 @@ BagClient::BagClient(const Arguments& arguments, Console& console, std::optional
                       if (!on_progress || !reply.has_progress()) return;
                       session_.set_patience(Address().patience);  // One who follows a job sits out a restart.
                       on_progress(reply.progress());
-                    }}) {
+                    }}),
+      console_(console) {
   loop_.run_until([&] { return session_.connected(); });
 }
 
@@ -88,16 +89,22 @@ pb::ResultPage::Row BagClient::find_task(const pb::JobSummary& job, const std::s
   return call(std::move(request)).results().rows(0);
 }
 
-std::uint64_t BagClient::read_log(pb::ReadLog request, const std::function<void(const pb::Output&)>& visit) {
+LogCursor BagClient::read_log(pb::ReadLog request, const OutputVisitor& visit, LogCursor cursor) {
+  request.set_cursor(cursor.by_node[""]);
   while (!request.tasks().empty()) {
     pb::Request next;
     *next.mutable_read_log() = request;
     const pb::Reply reply = call(std::move(next));
+    if (!reply.log().sources().empty()) {
+      if (!node_logs_) node_logs_.emplace(loop_, session_, net::read_access(host_.address().access), console_);
+      node_logs_->read(reply.log().sources(), cursor, visit);
+      return cursor;
+    }
     for (const pb::Output& chunk : reply.log().chunks()) visit(chunk);
     request.mutable_tasks()->erase(request.tasks().begin(), request.tasks().begin() + reply.log().complete());
     request.set_cursor(reply.log().cursor());
   }
-  return request.cursor();
+  return {.by_node = {{"", request.cursor()}}};
 }
 
 std::string BagClient::hint(std::string_view command, const pb::JobSummary& job) {

@@ -7,6 +7,7 @@
 #include <vector>
 
 #include "cli/host.h"
+#include "cli/node_logs.h"
 #include "client/session.h"
 
 namespace taskbag::cli {
@@ -24,8 +25,9 @@ class BagClient {
   // These two come with their reasons.
   std::vector<pb::ResultPage::Row> first_tasks(const pb::JobSummary& job, pb::State state, std::uint32_t limit);
   pb::ResultPage::Row find_task(const pb::JobSummary& job, const std::string& task_id);
-  // Reads the tasks' logs to their present ends. Returns the cursor within the last one.
-  std::uint64_t read_log(pb::ReadLog request, const std::function<void(const pb::Output&)>& visit);
+  // Reads the tasks' logs to their present ends. With one task, it returns a cursor to go on from.
+  LogCursor read_log(pb::ReadLog request, const OutputVisitor& visit, LogCursor cursor = {});
+  bool missed_output() const { return node_logs_ && node_logs_->has_gaps(); }
 
   pb::Reply call(pb::Request request, std::vector<pb::Tasks> staged = {});
   bool has_daemon() const { return session_.welcome().is_daemon(); }
@@ -51,6 +53,8 @@ class BagClient {
   Host host_;
   net::Loop loop_;
   client::Session session_;
+  Console& console_;
+  std::optional<NodeLogs> node_logs_;
 };
 
 // For commands that take a JOB: without a bag they throw `unknown_name`, and make none.

@@ -61,6 +61,8 @@ Command server_command();
 Command cluster_command();
 Command worker_command();
 Command workers_command();
+Command backup_command();
+Command restore_command();
 Command bench_command();
 Command completion_command();
 

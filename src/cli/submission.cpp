@@ -113,6 +113,7 @@ std::vector<Option> job_options() {
       {"-j,--slots", "N", "Local slots with no server (default: the cores); a cap on the job with one"},
       {"--resume", "", "Keep what is ok and unchanged in the newest job of this name"},
       {"--force", "", "Run every step of a workflow, also those that are up to date"},
+      {"--key", "KEY", "For 24h, the same command with this key gives the same jobs, and makes no new ones"},
       {"--dry-run", "", "Print what would run, and run nothing"},
       {"--retries", "N", "Extra attempts after a failure (default: 0)"},
       {"--timeout", "D", "How long one attempt may take, such as 30s or 2h"},
@@ -180,8 +181,7 @@ std::size_t append_step(pb::Tasks& part, const bag::Job& job, TaskIndex task, co
   return bytes;
 }
 
-std::uint64_t submit(BagClient& bag, std::vector<NewJob>& jobs) {
-  pb::Request request;
+std::uint64_t submit(BagClient& bag, std::vector<NewJob>& jobs, pb::Request request) {
   std::vector<pb::Tasks> parts;
   for (NewJob& job : jobs) {
     workflow::stage_inputs(job.draft.staged_inputs);

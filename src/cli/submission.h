@@ -27,6 +27,6 @@ bag::Job as_job(const workflow::Draft& draft);
 std::size_t append_step(pb::Tasks& part, const bag::Job& job, TaskIndex task, const pb::Step& step);
 
 // Stores all of the jobs or none, and returns the first one's id. The others follow it. It uses up the drafts' parts.
-std::uint64_t submit(BagClient& bag, std::vector<NewJob>& jobs);
+std::uint64_t submit(BagClient& bag, std::vector<NewJob>& jobs, pb::Request request = {});
 
 }  // namespace taskbag::cli

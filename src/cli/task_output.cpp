@@ -21,11 +21,10 @@ void TaskOutput::add_ended(bag::IdSet tasks) {
   if (live_) {
     pb::ReadLog request = request_;
     request.add_tasks(*live_);
-    request.set_cursor(live_cursor_);
-    live_cursor_ = bag_.read_log(std::move(request), print_);
+    live_cursor_ = bag_.read_log(std::move(request), print_, live_cursor_);
     if (!waiting_.contains(*live_)) return;
     waiting_.remove(bag::Range::of(*std::exchange(live_, std::nullopt)));
-    live_cursor_ = 0;
+    live_cursor_ = {};
   }
   bag::IdSet due = waiting_;
   if (options_.keep_order) {

@@ -35,7 +35,7 @@ class TaskOutput {
   bag::IdSet waiting_;
   bag::IdSet passed_;  // Under keep_order: printed or skipped.
   std::optional<TaskIndex> live_;
-  std::uint64_t live_cursor_ = 0;
+  LogCursor live_cursor_;
 };
 
 void print_chunk(Console& console, const pb::Output& chunk);

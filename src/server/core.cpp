@@ -4,6 +4,7 @@
 
 #include "net/access.h"
 #include "os/text.h"
+#include "server/idempotency.h"
 
 namespace taskbag::server {
 
@@ -55,14 +56,16 @@ Core::Core(net::Loop& loop, const BagLock& lock, const Options& options, Doorway
                     .on_gone = [this](ClientId client) { disconnect(client); },
                     .on_activity = [this] { wake(); }}),
       context_{loop, lock.directory(), options, ledger_, switchboard_, [this] { wake(); }},
-      logs_(lock.directory()),
+      logs_(options.logs != nullptr ? *options.logs : own_logs_.emplace(lock.directory())),
       archive_(std::move(archive)),
       queues_(context_),
       workers_(context_, logs_),
       roster_(context_, workers_, queues_),
       shelf_(context_, logs_, *archive_),
       jobs_(context_, shelf_, workers_, roster_),
-      reader_(context_, shelf_, logs_, workers_) {
+      reader_(context_, shelf_, logs_, workers_),
+      backups_(context_, shelf_, logs_, *archive_),
+      restores_(context_, roster_, logs_, *archive_) {
   wake();
 }
 
@@ -152,7 +155,14 @@ bool Core::route(const Caller& caller, Request& request, pb::Reply& reply) {
         reply.mutable_value()->set_value(value->value);
       }
       break;
+    case Request::kFindKey:
+      if (const auto answer = RequestKey(request, 0).answer(ledger_)) reply.set_number(*answer);
+      break;
+    case Request::kBackup:
+      *reply.mutable_backup() = backups_.next(caller.id, request.backup());
+      break;
     default:
+      if (restores_.is_clearing()) return false;
       reply.set_number(write_once(caller, request));
   }
   return true;
@@ -172,8 +182,9 @@ std::uint64_t Core::write_once(const Caller& caller, Request& request) {
     throw Error(ErrorCode::conflict, "A write was refused, because the one before it was.");
   }
   const std::uint64_t records_before = ledger_.records();
-  const std::uint64_t answer = write(caller, request);
-  if (ledger_.records() == records_before || request.id() == 0) return answer;
+  const bool has_key = !request.key().empty();
+  const std::uint64_t answer = has_key ? write_by_key(caller, request) : write(caller, request);
+  if ((ledger_.records() == records_before && !has_key) || request.id() == 0) return answer;
   pb::Record record;
   pb::Record::Receipt& receipt = *record.mutable_receipt();
   receipt.set_client(number(caller.id));
@@ -184,8 +195,22 @@ std::uint64_t Core::write_once(const Caller& caller, Request& request) {
   return answer;
 }
 
+std::uint64_t Core::write_by_key(const Caller& caller, Request& request) {
+  if (request.has_restore()) throw Error(ErrorCode::bad_input, "A restore takes no key.");
+  const RequestKey key(request, request.has_submit() && request.body() == 0 ? jobs_.hash_staged(caller.id) : 0);
+  if (const auto answer = key.answer(ledger_)) return *answer;
+  const std::uint64_t answer = write(caller, request);
+  key.keep(ledger_, answer);
+  return answer;
+}
+
 std::uint64_t Core::write(const Caller& caller, Request& request) {
+  if (!request.has_restore()) restores_.check_idle();
   switch (request.kind_case()) {
+    case Request::kRestore:
+      restores_.receive(caller.id, request.restore());
+      shelf_.consider();
+      return 0;
     case Request::kPut:
       return queues_.put(std::move(*request.mutable_put()));
     case Request::kSettle:
@@ -244,6 +269,8 @@ void Core::disconnect(ClientId client) {
   queues_.disconnect(client);
   jobs_.unstage(client);
   reader_.disconnect(client);
+  backups_.disconnect(client);
+  restores_.disconnect(client);
 }
 
 void Core::wake() {

@@ -4,11 +4,13 @@
 #include <functional>
 #include <memory>
 
+#include "server/backup_service.h"
 #include "server/bag_lock.h"
 #include "server/context.h"
 #include "server/job_reader.h"
 #include "server/job_service.h"
 #include "server/queue_service.h"
+#include "server/restore_service.h"
 #include "server/roster.h"
 #include "server/shelf.h"
 #include "server/worker_service.h"
@@ -32,6 +34,7 @@ class Core {
   bool handle(const Caller& caller, pb::Request& request);
   bool route(const Caller& caller, pb::Request& request, pb::Reply& reply);
   std::uint64_t write_once(const Caller& caller, pb::Request& request);
+  std::uint64_t write_by_key(const Caller& caller, pb::Request& request);
   std::uint64_t write(const Caller& caller, pb::Request& request);
   std::uint64_t swap_value(const pb::SwapValue& swap);
   void say_goodbye(ClientId client);
@@ -47,7 +50,8 @@ class Core {
   Ledger ledger_;
   Switchboard switchboard_;
   Context context_;
-  store::Logs logs_;
+  std::optional<store::Logs> own_logs_;
+  store::Logs& logs_;
   std::unique_ptr<store::Archive> archive_;
   QueueService queues_;
   WorkerService workers_;
@@ -55,6 +59,8 @@ class Core {
   Shelf shelf_;
   JobService jobs_;
   JobReader reader_;
+  BackupService backups_;
+  RestoreService restores_;
 };
 
 }  // namespace taskbag::server

@@ -3,6 +3,7 @@
 #include <fmt/core.h>
 
 #include "server/explain.h"
+#include "server/local_logs.h"
 
 namespace taskbag::server {
 
@@ -77,28 +78,30 @@ pb::ResultPage JobReader::results(const pb::ListResults& request) {
 
 pb::LogPage JobReader::log(const pb::ReadLog& request) {
   const bag::Job& job = shelf_.job(JobId{request.job()});
-  pb::LogPage page;
-  std::size_t bytes = 0;
-  std::uint64_t cursor = request.cursor();
+  pb::ReadLog located;
+  located.set_cursor(request.cursor());
   for (const TaskIndex task : request.tasks()) {
     if (task >= job.tasks().size()) throw Error(ErrorCode::unknown_name, "The job has no such task.");
     const pb::Result result = job.result(task);
     const bool is_kept = result.origin_job() != 0;
-    const std::uint32_t attempt = request.all_attempts()   ? 0
-                                  : request.attempt() != 0 ? request.attempt()
-                                                           : std::max(result.attempt(), 1U);
-    const auto progress =
-        logs_.read(is_kept ? JobId{result.origin_job()} : job.id(), is_kept ? result.origin_task() : task, attempt,
-                   std::exchange(cursor, 0), [&](pb::Output& chunk) {
-                     chunk.set_task(task);
-                     bytes += chunk.data().size() + sizeof chunk;
-                     *page.add_chunks() = std::move(chunk);
-                     return bytes < page_bytes;
-                   });
-    page.set_cursor(progress.cursor);
-    if (!progress.at_end) break;
-    page.set_complete(page.complete() + 1);
+    pb::LogSource& source = *located.add_sources();
+    source.set_task(task);
+    source.set_origin_job(is_kept ? result.origin_job() : request.job());
+    source.set_origin_task(is_kept ? result.origin_task() : task);
+    source.set_attempt(request.all_attempts()   ? 0
+                       : request.attempt() != 0 ? request.attempt()
+                                                : std::max(result.attempt(), 1U));
   }
+  if (context_.options.node.empty()) return read_sources(logs_, located);
+
+  std::map<std::uint64_t, pb::JobSummary> origins;
+  for (pb::LogSource& source : *located.mutable_sources()) {
+    const auto [origin, is_new] = origins.try_emplace(source.origin_job());
+    if (is_new) origin->second = shelf_.find(JobId{source.origin_job()}).value_or(pb::JobSummary());
+    *source.mutable_nodes() = origin->second.log_nodes();
+  }
+  pb::LogPage page;
+  page.mutable_sources()->Swap(located.mutable_sources());
   return page;
 }
 

@@ -5,6 +5,7 @@
 #include <algorithm>
 #include <cmath>
 
+#include "os/hash.h"
 #include "os/text.h"
 #include "server/lineage.h"
 #include "server/proposal.h"
@@ -51,6 +52,14 @@ void JobService::stage(ClientId client, pb::Tasks part) {
   } else {
     staged.parts.push_back(std::move(part));
   }
+}
+
+std::uint64_t JobService::hash_staged(ClientId client) const {
+  std::uint64_t hash = 0;
+  if (const auto staged = staged_.find(client); staged != staged_.end()) {
+    for (const pb::Tasks& part : staged->second.parts) hash = os::hash(part.SerializeAsString(), hash);
+  }
+  return hash;
 }
 
 std::uint64_t JobService::submit(const Switchboard::Caller& caller, pb::Submit submit) {

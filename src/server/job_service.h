@@ -18,6 +18,7 @@ class JobService {
   // Staged parts are only in memory, so a client that dies before its submit leaves nothing behind.
   void stage(ClientId client, pb::Tasks part);
   void unstage(ClientId client) { staged_.erase(client); }
+  std::uint64_t hash_staged(ClientId client) const;
   std::uint64_t submit(const Switchboard::Caller& caller, pb::Submit submit);
 
   void cancel(const pb::Cancel& cancel);

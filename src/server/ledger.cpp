@@ -82,8 +82,12 @@ void Ledger::record(pb::Record record) {
   }
   ++records_;
   note_change(record, changes_);
+  const bool is_all_new = record.restore().step() == pb::Record::Restore::COMMIT;
   net::append_frame(batch_, record);
   bag_.apply(std::move(record));
+  if (!is_all_new) return;
+  for (const auto& [id, job] : bag_.jobs()) changes_.jobs.insert(id);
+  for (const auto& [name, queue] : bag_.queues()) changes_.queues.insert(name);
 }
 
 void Ledger::write() {
@@ -125,6 +129,7 @@ void Ledger::write_batch() {
 
 // The bag must hold exactly the batches up to the sealed one.
 void Ledger::begin_snapshot_beyond(std::uint64_t allowed_bytes) {
+  if (bag_.is_restoring()) return;
   if (snapshot_ || journal_bytes_ <= allowed_bytes || os::uptime() < no_snapshot_until_) return;
   snapshot_ = {.pieces = bag_.snapshot(), .position = {epoch_, sealed_}, .replaces_bytes = journal_bytes_};
 }

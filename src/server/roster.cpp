@@ -87,6 +87,12 @@ void Roster::dismiss(ClientId client) {
   context_.ledger.record(std::move(record));
 }
 
+void Roster::evict(ClientId client) {
+  present_.try_emplace(client);
+  dismiss(client);
+  context_.switchboard.hang_up(client);
+}
+
 void Roster::dismiss_overdue() {
   context_.ledger.tick();
   const Duration now = os::uptime();

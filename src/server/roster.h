@@ -23,6 +23,8 @@ class Roster {
   void disconnect(ClientId client);
   // Ends its leases now.
   void dismiss(ClientId client);
+  // The same for a holder that came with a backup. If it is connected too, it must join again.
+  void evict(ClientId client);
 
   pb::Workers list() const;
 

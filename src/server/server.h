@@ -13,6 +13,10 @@
 #include "server/bag_lock.h"
 #include "taskbag/units.h"
 
+namespace taskbag::store {
+class Logs;
+}
+
 namespace taskbag::server {
 
 struct Options {
@@ -26,6 +30,7 @@ struct Options {
   std::string node;
   // Where a single server also takes clients from the network.
   std::optional<net::Endpoint> listen;
+  store::Logs* logs = nullptr;  // The node's, which it also reads while it does not lead.
   std::function<void(const std::string&)> on_notice;
   // The directory's SQLite journal, if empty.
   std::function<std::unique_ptr<journal::Journal>()> open_journal;

@@ -53,6 +53,7 @@ const bag::Job& Shelf::job(JobId id) {
 }
 
 std::optional<pb::JobSummary> Shelf::find(JobId id) {
+  if (context_.bag().is_restoring()) return std::nullopt;
   const bag::Job* live = context_.bag().job(id);
   return live != nullptr ? live->summary() : archive_.find(id);
 }
@@ -64,6 +65,7 @@ pb::JobSummary Shelf::summary(JobId id) {
 }
 
 std::optional<pb::JobSummary> Shelf::find_named(const std::string& name) {
+  if (context_.bag().is_restoring()) return std::nullopt;
   auto newest = archive_.newest_named(name);
   for (const auto& [id, job] : context_.bag().jobs() | std::views::reverse) {
     if (newest && number(id) < newest->id()) break;
@@ -83,6 +85,7 @@ pb::Jobs Shelf::list(const pb::ListJobs& request) {
     *page.add_jobs() = std::move(*found);
     return page;
   }
+  if (context_.bag().is_restoring()) return page;
   const JobId before = request.before() != 0 ? JobId{request.before()} : context_.bag().next_job_id();
   const std::size_t limit = request.limit() != 0 ? std::min(request.limit(), jobs_per_page) : jobs_per_page;
   std::map<std::uint64_t, pb::JobSummary, std::greater<>> newest;
@@ -102,6 +105,7 @@ void Shelf::revive(JobId id) {
   bag::Snapshot pieces;
   job(id).save(pieces);
   context_.check_room(loaded_->stored_bytes());
+  if (before_revival) before_revival(*loaded_);
   loaded_.reset();
   pb::Record record;
   for (; !pieces.empty(); pieces.pop_front()) pieces.front()(*record.mutable_revive()->add_pieces());
@@ -130,6 +134,7 @@ void Shelf::forget(JobId id) {
 void Shelf::consider() { tend_.within(1s); }
 
 void Shelf::tend() {
+  if (context_.bag().is_restoring()) return;  // What the archive holds is not part of the bag yet.
   context_.ledger.tick();
   try {
     forget_due();

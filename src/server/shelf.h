@@ -30,6 +30,8 @@ class Shelf {
   void consider();
   void close();
 
+  std::function<void(const bag::Job&)> before_revival;
+
  private:
   struct Move {
     pb::JobSummary summary;

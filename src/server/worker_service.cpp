@@ -114,11 +114,14 @@ bool WorkerService::store_output(ClientId worker, const pb::Report& report) {
   try {
     for (const pb::Report::Event& event : report.events()) {
       const pb::Output& output = event.output();
-      if (!event.has_output() || job_if_held(worker, event.job(), output.task(), output.attempt()) == nullptr) continue;
+      if (!event.has_output()) continue;
+      const bag::Job* job = job_if_held(worker, event.job(), output.task(), output.attempt());
+      if (job == nullptr) continue;
       logged_.insert(JobId{event.job()});
       // What little is left of a full disk is for the journal.
       if (context_.ledger.disk_is_full()) context_.check_room(0);
-      logs_.append(JobId{event.job()}, output);
+      if (!job->is_logged_on(context_.options.node)) begin_log(job->id());
+      logs_.append(job->id(), output);
     }
     // Only now, since a report that is sent again starts with what was stored before.
     if (std::ranges::any_of(report.events(), &pb::Report::Event::has_output)) log_trouble_.clear();
@@ -128,6 +131,15 @@ bool WorkerService::store_output(ClientId worker, const pb::Report& report) {
     log_trouble_ = error.what();
     return false;
   }
+}
+
+// A file that the bag does not know of was never acknowledged, or is left from a restore that failed.
+void WorkerService::begin_log(JobId job) {
+  logs_.remove(job);
+  pb::Record record;
+  record.mutable_logged()->set_job(number(job));
+  record.mutable_logged()->set_node(context_.options.node);
+  context_.ledger.record(std::move(record));
 }
 
 void WorkerService::record(const bag::Job& job, pb::Result result) {

@@ -41,6 +41,7 @@ class WorkerService {
 
  private:
   const bag::Job* job_if_held(ClientId worker, std::uint64_t id, TaskIndex task, std::uint32_t attempt) const;
+  void begin_log(JobId job);
   bool store_output(ClientId worker, const pb::Report& report);
   void record(const bag::Job& job, pb::Result result);
   void give_back(const bag::Job& job, TaskIndex task);

@@ -53,15 +53,27 @@ Logs::Progress JobLog::read(TaskIndex task, std::uint32_t attempt, std::uint64_t
   for (Chunk chunk = passed ? file_.after(*passed) : file_.at(ends.first);; chunk = file_.after(chunk)) {
     bool wants_more = true;
     if (attempt == 0 || attempt == chunk.header.attempt) {
-      output.set_task(task);
-      output.set_attempt(chunk.header.attempt);
-      output.set_is_stderr(chunk.header.is_stderr != 0);
-      output.set_position(chunk.header.position);
-      file_.read_data(chunk, *output.mutable_data());
+      load(chunk, output);
       wants_more = visit(output);
     }
     if (!wants_more || chunk.offset == ends.last) return {chunk.offset, chunk.offset == ends.last};
   }
+}
+
+std::uint64_t JobLog::scan(std::uint64_t cursor, std::uint64_t end, pb::Output& output) {
+  cursor = std::max(cursor, LogFile::first_chunk());
+  if (cursor >= std::min(end, file_.size())) return 0;
+  const Chunk chunk = file_.at(cursor);
+  load(chunk, output);
+  return chunk.end();
+}
+
+void JobLog::load(const Chunk& chunk, pb::Output& output) {
+  output.set_task(chunk.header.task);
+  output.set_attempt(chunk.header.attempt);
+  output.set_is_stderr(chunk.header.is_stderr != 0);
+  output.set_position(chunk.header.position);
+  file_.read_data(chunk, *output.mutable_data());
 }
 
 JobLog::Ends JobLog::ends_of(TaskIndex task) const {

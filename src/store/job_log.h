@@ -18,6 +18,7 @@ class JobLog {
   void append(const pb::Output& output);
   // A cursor is the offset of the last chunk that was passed.
   Logs::Progress read(TaskIndex task, std::uint32_t attempt, std::uint64_t cursor, const Logs::Visitor& visit);
+  std::uint64_t scan(std::uint64_t cursor, std::uint64_t end, pb::Output& output);
 
   std::size_t memory() const { return pages_.size() * sizeof(Page); }
   LogFile& file() { return file_; }
@@ -31,6 +32,7 @@ class JobLog {
   static constexpr std::size_t page_tasks = 64;
   using Page = std::array<Ends, page_tasks>;
 
+  void load(const Chunk& chunk, pb::Output& output);
   Ends ends_of(TaskIndex task) const;
   void note(TaskIndex task, std::uint64_t offset);
   std::uint64_t bytes_stored(Chunk last, std::uint32_t attempt);

@@ -134,6 +134,8 @@ std::uint64_t LogFile::append(ChunkHeader header, std::string_view data) {
   return offset;
 }
 
+std::uint64_t LogFile::first_chunk() { return first_line.size(); }
+
 std::optional<Chunk> LogFile::find(std::uint64_t offset) {
   if (offset < first_line.size() || offset >= size_) return std::nullopt;
   std::string bytes;

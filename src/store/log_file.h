@@ -44,6 +44,9 @@ class LogFile {
   // Fills in the header's size and checksums, and returns the chunk's offset.
   std::uint64_t append(ChunkHeader header, std::string_view data);
 
+  static std::uint64_t first_chunk();
+  std::uint64_t size() const { return size_; }
+
   // Empty if no sound header starts there.
   std::optional<Chunk> find(std::uint64_t offset);
   // Throws in that case.

@@ -94,6 +94,26 @@ Logs::Progress Logs::read(JobId job, TaskIndex task, std::uint32_t attempt, std:
   return state_->with_log(job, [&](JobLog& log) { return log.read(task, attempt, cursor, visit); });
 }
 
+std::uint64_t Logs::scan(JobId job, std::uint64_t cursor, std::uint64_t end, pb::Output& output) {
+  return state_->with_log(job, [&](JobLog& log) { return log.scan(cursor, end, output); });
+}
+
+std::uint64_t Logs::size(JobId job) const {
+  std::error_code error;
+  const std::uint64_t size = std::filesystem::file_size(state_->path_of(job), error);
+  return error ? 0 : size;
+}
+
+std::vector<JobId> Logs::jobs() const {
+  std::vector<JobId> jobs;
+  std::error_code none_yet;
+  for (const auto& entry : std::filesystem::directory_iterator(state_->directory, none_yet)) {
+    const JobId job{std::strtoull(entry.path().filename().c_str(), nullptr, 10)};
+    if (entry.path() == state_->path_of(job)) jobs.push_back(job);
+  }
+  return jobs;
+}
+
 void Logs::remove(JobId job) {
   state_->drop(job);
   const std::filesystem::path path = state_->path_of(job);

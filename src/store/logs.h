@@ -4,6 +4,7 @@
 #include <filesystem>
 #include <functional>
 #include <memory>
+#include <vector>
 
 #include "proto/model.pb.h"
 #include "taskbag/ids.h"
@@ -33,6 +34,14 @@ class Logs {
   // Visits a task's chunks in order, from `cursor` (0 at first). `attempt` 0 means all attempts.
   Progress read(JobId job, TaskIndex task, std::uint32_t attempt, std::uint64_t cursor, const Visitor& visit);
 
+  // Reads a log in the order in which it was written: the chunk at `cursor` (0 at first), unless that is past `end`.
+  // Returns the next cursor, or 0 if there was no chunk.
+  std::uint64_t scan(JobId job, std::uint64_t cursor, std::uint64_t end, pb::Output& output);
+  // An `end` that leaves out what is appended from now on. 0 if the job has no log.
+  std::uint64_t size(JobId job) const;
+
+  // Those that have a log, in no order.
+  std::vector<JobId> jobs() const;
   void remove(JobId job);
 
  private:

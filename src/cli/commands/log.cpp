@@ -102,7 +102,7 @@ Exit run(const Arguments& arguments, Console& console) {
   arguments.has("--follow") ? follow(bag, console, job, std::move(wanted), output)
                             : output.add_ended(std::move(wanted));
   if (arguments.json()) console.out("]}\n");
-  return Exit::ok;
+  return bag.missed_output() ? Exit::no_server : Exit::ok;
 }
 
 }  // namespace

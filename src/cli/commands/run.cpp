@@ -5,6 +5,7 @@
 #include "cli/local_worker.h"
 #include "cli/resource_options.h"
 #include "cli/resume.h"
+#include "cli/submit_key.h"
 #include "os/host.h"
 
 namespace taskbag::cli {
@@ -53,7 +54,9 @@ Exit run(const Arguments& arguments, Console& console) {
     for (const NewJob& job : jobs) check_fit(job.draft.spec.policies(), resources);
     worker.emplace(bag, resources);
   }
-  resume(arguments, console, bag, jobs);
+  const SubmitKey key(arguments, jobs);
+  const std::optional<std::uint64_t> earlier = key.find(bag, console);
+  if (!earlier) resume(arguments, console, bag, jobs);
 
   std::vector<ForegroundJob> foreground;
   for (NewJob& job : jobs) {
@@ -66,10 +69,10 @@ Exit run(const Arguments& arguments, Console& console) {
   return attend(arguments, console, bag, [&] {
     pb::JobSummary first;
     first.set_name(jobs.front().draft.spec.name());
-    first.set_id(submit(bag, jobs));
+    first.set_id(earlier ? *earlier : submit(bag, jobs, key.request()));
     for (std::uint64_t id = first.id(); ForegroundJob & job : foreground) job.id = id++;
-    return Started{std::move(foreground),
-                   reads_a_stream(arguments) ? bag.retry_hint(first) : resuming_command(arguments)};
+    const bool is_one_off = reads_a_stream(arguments) || arguments.has("--key");
+    return Started{std::move(foreground), is_one_off ? bag.retry_hint(first) : resuming_command(arguments)};
   });
 }
 

@@ -1,6 +1,9 @@
+#include <set>
+
 #include "cli/job_view.h"
 #include "cli/job_watch.h"
 #include "cli/resume.h"
+#include "cli/submit_key.h"
 #include "os/text.h"
 
 namespace taskbag::cli {
@@ -11,16 +14,21 @@ Exit run(const Arguments& arguments, Console& console) {
   std::vector<NewJob> jobs = draft_jobs(arguments, console);
   if (arguments.has("--dry-run")) return dry_run(arguments, console, std::move(jobs));
   BagClient bag(arguments, console);
-  resume(arguments, console, bag, jobs);
-  std::vector<std::uint64_t> ids{submit(bag, jobs)};
+  const SubmitKey key(arguments, jobs);
+  const std::optional<std::uint64_t> earlier = key.find(bag, console);
+  if (!earlier) resume(arguments, console, bag, jobs);
+  std::vector<std::uint64_t> ids{earlier ? *earlier : submit(bag, jobs, key.request())};
   while (ids.size() < jobs.size()) ids.push_back(ids.back() + 1);
 
   const std::vector<pb::JobSummary> stored = JobWatch(bag, ids, false).jobs();
+  std::set<std::string> notes;
   for (const pb::JobSummary& job : stored) {
     console.say(fmt::format("{}: {} submitted. Follow it with: {}\n", job.name(), os::counted(job.total(), "task"),
                             bag.hint("wait", job)));
     if (!bag.has_daemon()) continue;
-    for (const std::string& note : job.notes()) console.say("  " + note + "\n");
+    for (const std::string& note : job.notes()) {
+      if (notes.insert(note).second) console.say("  " + note + "\n");
+    }
   }
   if (!bag.has_daemon()) {
     console.notice(fmt::format("No server is running, so nothing starts yet. Start `{}` and `{}`.", bag.hint("server"),

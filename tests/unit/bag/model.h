@@ -86,6 +86,22 @@ void check_against() {
     RC_ASSERT(with_bookkeeping(twin) == state);
   }
   RC_ASSERT(with_bookkeeping(twin) == with_bookkeeping(bag));
+
+  // As a backup, it shows in a new bag all at once.
+  Bag heir;
+  heir.apply(time_record(to_micros(bag.now())));
+  pb::Record record;
+  for (const auto& encode : bag.snapshot()) {
+    record.Clear();
+    encode(*record.mutable_restore()->add_pieces());
+    heir.apply(record);
+    RC_ASSERT(heir.is_new() && heir.is_restoring());
+  }
+  record.Clear();
+  record.mutable_restore()->set_step(pb::Record::Restore::COMMIT);
+  heir.apply(record);
+  RC_ASSERT(!heir.is_restoring());
+  RC_ASSERT(with_bookkeeping(heir) == with_bookkeeping(bag));
 }
 
 }  // namespace taskbag::bag

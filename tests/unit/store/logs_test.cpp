@@ -64,6 +64,21 @@ TEST_F(LogsTest, CreatesNothingUntilThereIsOutput) {
   EXPECT_EQ(fs::status(file).permissions(), fs::perms::owner_read | fs::perms::owner_write);
 }
 
+TEST_F(LogsTest, KeepsTheStretchesOfAnAttemptThatOtherNodesHaveTheRestOf) {
+  logs->append(job, output(0, 1, 100, "second"));
+  logs->append(job, output(0, 1, 500, "fourth"));
+  const std::uint64_t end = logs->size(job);
+  logs->append(job, output(0, 1, 506, "too late"));
+  restart();
+  std::vector<std::pair<std::uint64_t, std::string>> found;
+  pb::Output chunk;
+  for (std::uint64_t cursor = 0; (cursor = logs->scan(job, cursor, end, chunk)) != 0;) {
+    found.emplace_back(chunk.position(), chunk.data());
+  }
+  EXPECT_THAT(found, testing::ElementsAre(testing::Pair(100, "second"), testing::Pair(500, "fourth")));
+  EXPECT_THAT(logs->jobs(), testing::ElementsAre(job));
+}
+
 TEST_F(LogsTest, GivesBackEveryField) {
   pb::Output written = output(4'000'000'000, 3, 5 * GiB, noise(300 * KiB, 1));
   written.set_is_stderr(true);
