@@ -18,6 +18,7 @@
 #include "os/host.h"
 #include "server/core.h"
 #include "server/doorway.h"
+#include "server/local_logs.h"
 
 namespace taskbag::cluster {
 
@@ -52,14 +53,17 @@ struct Node::State {
   State(server::BagLock bag_lock, NodeOptions node_options)
       : lock(std::move(bag_lock)),
         options(std::move(node_options)),
+        logs(lock.directory()),
         doorway(loop, {.tcp_listener = net::listen_on(options.listen), .key = options.key}),
         signals(loop, {SIGINT, SIGTERM}, [this](int) { is_stopping = true; }),
         heartbeat(loop, [this] { beat(); }),
+        sweeping(loop, [this] { sweep(); }),
         candidacy(loop, [this] { review(); }),
         election(options.server.node, os::uptime()) {
     doorway.on_node_request = [this](const auto& caller, const pb::Request& request) {
       return answer(caller.scope, request);
     };
+    options.server.logs = &logs.files();
     status.set_name(options.server.node);
     status.set_trouble("It has not heard from a majority of etcd's members yet.");
   }
@@ -190,10 +194,24 @@ struct Node::State {
     heartbeat.after(heartbeat_interval);
   }
 
+  void sweep() {
+    try {
+      const auto forgotten = core ? core->ledger().bag().forgotten_jobs() : standby->forgotten_jobs();
+      if (forgotten) logs.sweep(*forgotten);
+      sweeping.after(1s);
+    } catch (const Error& error) {
+      notice(error.what());
+      sweeping.after(1min);
+    }
+  }
+
   pb::Reply answer(pb::Scope scope, const pb::Request& request) {
-    if (scope != pb::ADMIN) throw Error(ErrorCode::denied, "This client has no right to do that.");
+    const bool may = scope == pb::ADMIN || (scope == pb::READ && request.has_read_log());
+    if (!may) throw Error(ErrorCode::denied, "This client has no right to do that.");
     pb::Reply reply;
-    if (request.has_digest()) {
+    if (request.has_read_log()) {
+      *reply.mutable_log() = logs.read(request.read_log());
+    } else if (request.has_digest()) {
       const auto [snapshot, sequence] =
           core ? std::pair(core->ledger().bag().snapshot(), core->ledger().needed()) : standby->snapshot();
       reply.mutable_digest()->set_sequence(sequence);
@@ -213,6 +231,7 @@ struct Node::State {
     set_nodes(options.nodes);
     follow();
     beat();
+    sweep();
     while (!is_stopping) {
       try {
         loop.run_until([&] { return is_stopping || is_stepping_down; });
@@ -231,9 +250,11 @@ struct Node::State {
   server::BagLock lock;
   NodeOptions options;
   net::Loop loop;
+  server::LocalLogs logs;
   server::Doorway doorway;
   net::Signals signals;
   net::Timer heartbeat;
+  net::Timer sweeping;
   net::Timer candidacy;
   std::map<std::string, client::NodeLink> peers;
 

@@ -23,6 +23,11 @@ std::pair<bag::Snapshot, journal::Sequence> Standby::snapshot() {
   return {replica_.bag.snapshot(), journal_->sequence()};
 }
 
+std::optional<bag::IdSet> Standby::forgotten_jobs() {
+  const std::unique_lock lock(replica_mutex_, 5ms);
+  return lock ? std::optional(replica_.bag.forgotten_jobs()) : std::nullopt;
+}
+
 server::Replica Standby::take_replica() {
   const std::scoped_lock lock(replica_mutex_);
   journal_ = nullptr;

@@ -36,6 +36,8 @@ class Standby {
   void stand(std::optional<Candidacy> candidacy);
   // Throws `unreachable` if the replica is busy for long.
   std::pair<bag::Snapshot, journal::Sequence> snapshot();
+  // Empty while the replica is busy.
+  std::optional<bag::IdSet> forgotten_jobs();
 
   // After on_won. The journal is the replica's.
   etcd::Journal& journal() { return *journal_; }

@@ -11,7 +11,7 @@ class Relay:
     def __init__(self, bag, *args, directory=None):
         front = bag / f"relay-{len(list(bag.cwd.glob('relay-*')))}"
         front.mkdir(mode=0o700)
-        (front / "journal.db").touch()
+        (front / "lock").touch()  # It makes the directory count as a bag.
         with socket.socket(socket.AF_UNIX) as listener:
             listener.settimeout(PATIENCE)
             listener.bind(str(front / "socket"))

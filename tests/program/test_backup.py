@@ -155,3 +155,20 @@ def test_a_bag_that_is_in_use_or_too_small_is_left_as_it_is(bag):
     assert "--capacity" in bag("restore", "--dir", "small", "saved", status=1).stderr
     bag("put", "--dir", "small", "q", "fits")
     assert [queue["name"] for queue in bag.json("queue", "list", "--dir", "small")["queues"]] == ["q"]
+
+
+def test_a_bag_moves_into_a_cluster_and_back(bag, cluster):
+    archive_jobs(bag)
+    add_bulk(bag)
+    bag("submit", "--at", "+1h", "--", "true")
+    bag("backup", "saved")
+    before = view(bag, bag.directory.rename(bag / "old"))
+
+    cluster.init().start()
+    bag("restore", "saved")
+    cluster.verify()
+    assert bag.json("backup", "again") == {"jobs": 41, "queues": 1, "jobs_logged_elsewhere": 0}
+    bag("cluster", "transfer", cluster.followers()[0])
+    assert view(bag, cluster.root) == before
+    bag("restore", "--dir", "back", "again")
+    assert view(bag, "back") == before

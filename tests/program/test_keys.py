@@ -65,3 +65,15 @@ def test_a_submit_whose_reply_was_lost_can_be_repeated_after_a_crash(bag):
     server.kill()
     bag.server()
     assert ids(bag.json("submit", *command)) == all_ids(bag) == [1]
+
+
+def test_a_key_outlasts_the_leader_that_took_it(bag, cluster):
+    cluster.init().start()
+    command = ["submit", "--key", "k", "--at", "+1h", "--", "true"]
+    bag(*command)
+    bag("put", "q", "--key", "p", "once")
+    cluster.kill(cluster.leader(), with_etcd=True)
+    assert ids(bag.json(*command)) == all_ids(bag) == [1]
+    bag("put", "q", "--key", "p", "once")
+    assert bag.queues()["q"]["ready"] == 1
+    cluster.verify()

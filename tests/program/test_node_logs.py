@@ -1,0 +1,60 @@
+"""Output that is spread over the nodes of a cluster."""
+import signal
+
+from harness import await_file, until
+
+
+def logs_on(cluster, name):
+    return sorted(path.name for path in (cluster.root / name).glob("logs/*"))
+
+
+def test_output_is_whole_across_failovers_and_forgotten_everywhere(bag, cluster):
+    cluster.init().start()
+    bag.worker("w")
+    script = f"echo one; {await_file('second')}; echo two; {await_file('third')}; echo three"
+    run = bag.start("run", "--name", "j", "--shell", "--", script)
+    until(lambda: bag("log", "j", status=None).stdout == "one\n", "the first line")
+    follower = bag.start("log", "j", "--follow")
+    until(lambda: follower.stdout == "one\n", "the follower")
+
+    first = cluster.leader()
+    cluster.kill(first)
+    bag.write("second", "")
+    until(lambda: follower.stdout == "one\ntwo\n", "the second line")
+    partial = bag("log", "j", status=3)
+    assert partial.stdout == "two\n" and f"node {first} holds a part of it, and is down" in partial.stderr
+
+    cluster.start(first)
+    bag("cluster", "transfer", first)
+    bag.write("third", "")
+    assert (run.wait(), run.stdout) == (0, "one\ntwo\nthree\n")
+    follower.wait()
+    assert follower.stdout == bag("log", "j").stdout == "one\ntwo\nthree\n"
+    assert bag.json("backup", "saved")["jobs_logged_elsewhere"] == 1
+
+    (second,) = [name for name in cluster.followers() if logs_on(cluster, name)]
+    cluster.servers[second].signal(signal.SIGSTOP)
+    assert bag("log", "j", status=3).stdout.endswith("three\n")
+    cluster.kill(second)
+    bag("forget", "j")
+    assert logs_on(cluster, second) == ["1.log"]
+    cluster.start(second)
+    until(lambda: not any(logs_on(cluster, name) for name in cluster.names), "the logs to go")
+
+
+def test_the_tasks_of_a_job_come_in_order_from_several_nodes(bag, cluster):
+    cluster.init().start()
+    bag.worker("w")
+    script = "n={}; seq $((n * 100000)) $((n * 100000 + 99999)); test -e mended || test $((n % 2)) = 0"
+    bag("run", "--name", "j", "--range", "1..4", "--shell", "--", script, status=1)
+    first = cluster.leader()
+    bag("cluster", "transfer", cluster.followers()[0])
+    bag.write("mended", "")
+    bag("retry", "j")
+    bag("wait", "j")
+    assert bag("log", "j").stdout.split() == [str(number) for number in range(100_000, 500_000)]
+
+    cluster.stop(first)
+    (cluster.root / first / "logs/1.log").unlink()
+    cluster.start(first)
+    assert f"node {first} holds a part of it, and has lost its log file" in bag("log", "j", status=3).stderr
