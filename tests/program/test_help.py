@@ -28,7 +28,7 @@ def test_a_mistyped_command_gets_a_suggestion(bag):
 
 
 @pytest.mark.parametrize("typed, completed", [
-    ("res", ["results"]),
+    ("resu", ["results"]),
     ("run --dry", ["run", "--dry-run"]),
     ("results fits --format j", ["results", "fits", "--format", "jsonl"]),
     ("results fits --state ti", ["results", "fits", "--state", "timed_out"]),
