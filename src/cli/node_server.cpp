@@ -190,7 +190,7 @@ bool is_node(const Arguments& arguments) {
   return arguments.has("--etcd");
 }
 
-Exit run_node(const Arguments& arguments, Console& console, server::Options options) {
+Exit run_node(const Arguments& arguments, Console& console, const server::Options& options) {
   const std::optional<Config> stored = stored_config(arguments);
   Config config = stored && !arguments.has("--etcd") ? *stored : chosen_config(arguments, stored);
   net::Endpoint endpoint = listening_endpoint(arguments, config);

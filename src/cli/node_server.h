@@ -12,6 +12,6 @@ std::vector<Option> node_options();
 
 // Whether the options or the directory call for a node. It refuses a node's options where they do not.
 bool is_node(const Arguments& arguments);
-Exit run_node(const Arguments& arguments, Console& console, server::Options options);
+Exit run_node(const Arguments& arguments, Console& console, const server::Options& options);
 
 }  // namespace taskbag::cli

@@ -4,6 +4,7 @@
 #include <fmt/format.h>
 #include <netdb.h>
 #include <poll.h>
+#include <sys/socket.h>
 
 #include <algorithm>
 #include <array>
@@ -50,14 +51,29 @@ std::string numeric_address(const std::string& host) {
   return number.data();
 }
 
-bool is_listening(const net::Endpoint& endpoint) {
+bool becomes(const os::Fd& socket, short event) {
+  pollfd watched{.fd = socket.get(), .events = event};
+  return ::poll(&watched, 1, patience / 1ms) == 1 && (watched.revents & (event | POLLERR)) == event;
+}
+
+// Empty if nothing listens there.
+os::Fd connect_to(const net::Endpoint& endpoint) {
   try {
-    const os::Fd socket = net::start_connecting(endpoint);
-    pollfd connected{.fd = socket.get(), .events = POLLOUT};
-    return ::poll(&connected, 1, patience / 1ms) == 1 && connected.revents == POLLOUT;
+    os::Fd socket = net::start_connecting(endpoint);
+    return becomes(socket, POLLOUT) ? std::move(socket) : os::Fd();
   } catch (const Error&) {
-    return false;
+    return {};
   }
+}
+
+bool is_listening(const net::Endpoint& endpoint) { return static_cast<bool>(connect_to(endpoint)); }
+
+// Whether its member answers peers, or its server runs without one. A member listens long before it has read its log,
+// but only then does it hang up on someone who has nothing to say.
+bool is_up(const pb::Node& node) {
+  const bool has_server = is_listening(net::Endpoint::parse(node.address()));
+  const os::Fd member = connect_to(member_endpoint(node, Port::peer));
+  return member ? ::shutdown(member.get(), SHUT_WR) == 0 && becomes(member, POLLIN) : has_server;
 }
 
 std::vector<std::string> etcd_options(const Config& config, const std::string& address) {
@@ -202,12 +218,9 @@ void Member::start() {
   const auto may_found = [&] { return !has_had_member(config_.directory) && !config_.founders.empty(); };
   // A founder that knows of no past may be a fresh copy of one that has. Only the others can tell, and etcd asks those
   // that are up as it starts, so it never starts alone.
-  const auto is_up = [&](const pb::Node& node) {
-    return !is_same(node, config_.self) &&
-           (is_listening(net::Endpoint::parse(node.address())) || is_listening(member_endpoint(node, Port::peer)));
-  };
+  const auto is_witness = [&](const pb::Node& node) { return !is_same(node, config_.self) && is_up(node); };
   const auto has_member = [&](const pb::Node& node) { return is_listening(member_endpoint(node, Port::client)); };
-  if (may_found() && config_.nodes.size() > 1 && std::ranges::none_of(config_.nodes, is_up)) return;
+  if (may_found() && config_.nodes.size() > 1 && std::ranges::none_of(config_.nodes, is_witness)) return;
   const std::size_t too_few = may_found() ? config_.nodes.size() / 2 : 0;
   if (std::cmp_greater(std::ranges::count_if(config_.nodes, has_member), too_few) && join()) return;
   if (may_found()) return launch("new", peers_text(config_.founders));

@@ -120,11 +120,12 @@ void Membership::move_etcd_leader(const pb::Node& from, const pb::Node& to) {
     Members all = members();
     const auto found = std::ranges::find_if(all, [&](const api::Member& member) { return is_member_of(member, from); });
     if (found == all.end()) return;
-    const api::Member old = *found;
+    const api::Member old = std::move(*found);
+    all.erase(found);
     if (const auto status = status_of(old); !status || status->leader() != old.id()) return;
     std::ranges::partition(all, [&](const api::Member& member) { return is_member_of(member, to); });
     for (const api::Member& heir : all) {
-      if (heir.id() == old.id() || heir.is_learner() || !status_of(heir)) continue;
+      if (heir.is_learner() || !status_of(heir)) continue;
       api::Empty done;
       etcd::Client({{old.client_urls(0)}, client_.place().tls}, {})
           .call("Maintenance/MoveLeader", id_of(heir), done, slowest_change);

@@ -229,3 +229,16 @@ def test_servers_share_an_etcd_that_is_not_theirs(bag, cluster):
     bag("cluster", "remove", "two", *one)
     assert cluster.servers["two"].wait() == 0
     assert bag.json("cluster", "status", *one)["leader"] == "one"
+
+
+def test_a_server_reaches_an_etcd_by_name_and_with_a_certificate(bag, cluster):
+    port = cluster.ports.take()
+    cluster.init(addresses=[f"localhost:{port}"]).start()
+    tls = cluster.root / "tls"
+    files = ["--etcd-ca", tls / "authority.crt", "--etcd-cert", tls / "own.crt", "--etcd-key", tls / "own.key"]
+    cluster.start("guest", args=["--etcd", f"https://localhost:{port + 1}", "--etcd-prefix", "guest", *files,
+                                 "--listen", cluster.new_address()])
+    put(bag, "the-guest's", args=["--dir", cluster.root / "guest"])
+    put(bag, "the-host's")
+    assert take(bag, 1) == ["the-host's"]
+    assert take(bag, 1, "--dir", cluster.root / "guest") == ["the-guest's"]

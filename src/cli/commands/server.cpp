@@ -58,7 +58,7 @@ Exit run(const Arguments& arguments, Console& console) {
   if (arguments.has("--listen")) options.listen = net::Endpoint::parse(arguments.text("--listen"));
   const std::filesystem::path directory = bag_directory(arguments);
   allow_many_connections();
-  if (is_node(arguments)) return run_node(arguments, console, std::move(options));
+  if (is_node(arguments)) return run_node(arguments, console, options);
   const os::Fd claim = server::claim_for_daemon(directory);
   server::Server server(take_over(directory), std::move(options));
   console.notice("ready in " + directory.string() + (server.address().empty() ? "" : " and at " + server.address()));
