@@ -20,11 +20,12 @@ class Ports:
     def __init__(self):
         self._claims = contextlib.ExitStack()
 
-    def take(self):
+    def take(self, runs=1):
         for first in random.SystemRandom().sample(PORTS, 200):
             with contextlib.suppress(OSError):
-                self._claims.enter_context(socket.socket(socket.AF_UNIX)).bind(f"\0taskbag-test-port-{first}")
-                for port in range(first, first + 3):
+                for run in range(first, first + 3 * runs, 3):
+                    self._claims.enter_context(socket.socket(socket.AF_UNIX)).bind(f"\0taskbag-test-port-{run}")
+                for port in range(first, first + 3 * runs):
                     socket.create_server(("127.0.0.1", port)).close()
                 return first
         raise OSError("found no free ports")
