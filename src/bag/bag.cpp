@@ -165,13 +165,13 @@ void Bag::apply(pb::Record record) {
 
 void Bag::take_backup(pb::Record::Restore record) {
   require(is_new(), "a backup met a bag that is in use");
-  if (!incoming_) incoming_ = std::make_unique<Bag>();
-  for (pb::Piece& piece : *record.mutable_pieces()) incoming_->restore(std::move(piece));
+  if (!incoming_) incoming_ = std::make_shared<Bag>();
+  for (pb::Piece& piece : *record.mutable_pieces()) unshared(incoming_).restore(std::move(piece));
   if (record.step() == pb::Record::Restore::DROP) incoming_.reset();
   if (record.step() != pb::Record::Restore::COMMIT) return;
 
   // Those who are connected to this bag stay, and no id or version that they have seen comes again.
-  Bag next = std::move(*incoming_);
+  Bag next = std::move(unshared(incoming_));
   for (auto& [id, holder] : holders_) next.holders_.try_emplace(id, std::move(holder));
   next.receipts_ = std::move(receipts_);
   next.tasks_put_ = std::max(next.tasks_put_, tasks_put_);

@@ -105,7 +105,7 @@ class Bag {
   Receipts receipts_;
   Keys keys_;
   IdSet forgotten_;  // So that a node that was away can tell which of its logs to remove.
-  std::unique_ptr<Bag> incoming_;
+  std::shared_ptr<Bag> incoming_;
 
   std::set<JobId> runnable_;
   std::set<JobId> ended_;

@@ -79,12 +79,12 @@ std::optional<pb::LogPage> NodeLogs::ask(const std::string& node, const pb::Read
     peer.link = std::make_unique<client::NodeLink>(loop_, known->address(), access_,
                                                    client::NodeLink::Handlers{.on_status =
                                                                                   [&peer](const pb::NodeStatus&) {
-                                                                                    peer.is_down = false;
+                                                                                    peer.is_silent = false;
                                                                                     ++peer.heartbeats;
                                                                                   },
                                                                               .on_down = [](const Error&) {}});
   }
-  if (peer.is_down) return std::nullopt;
+  if (peer.is_silent) return std::nullopt;
 
   const auto answer = std::make_shared<std::optional<pb::Reply>>();  // It may come after we have given up.
   pb::Request question;
@@ -102,7 +102,7 @@ std::optional<pb::LogPage> NodeLogs::ask(const std::string& node, const pb::Read
   if (reply && (!reply->has_failure() || client::error_in(*reply).code() != ErrorCode::unreachable)) {
     return std::move(*client::check(*reply).mutable_log());
   }
-  peer.is_down = true;
+  peer.is_silent = !reply;
   name_gap(node, "is down");
   return std::nullopt;
 }

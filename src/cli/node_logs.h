@@ -37,7 +37,7 @@ class NodeLogs {
  private:
   struct Peer {
     std::unique_ptr<client::NodeLink> link;
-    bool is_down = false;  // It is not waited for until it is heard from again.
+    bool is_silent = false;  // It is not waited for until it is heard from again.
     bool was_named = false;
     std::uint64_t heartbeats = 0;
   };
