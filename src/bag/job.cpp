@@ -53,6 +53,7 @@ void Job::admit(TaskIndex first) {
   outlook_.add(tasks_, first);
   count_broods(first);
   std::vector<TaskIndex> bad_parents;
+  bool waits_for_additions = false;
   for (TaskIndex task = first; task < end; ++task) {
     const auto parents = tasks_.parents(task);
     if (!parents.empty() || !edges_.empty()) {
@@ -63,12 +64,17 @@ void Job::admit(TaskIndex first) {
       edges_.push_back({task, last_edge_[parent]});
       last_edge_[parent] = static_cast<std::uint32_t>(edges_.size());
       if (!is_complete(parent)) ++unmet_parents_[task];
+      waits_for_additions |= parent < first && states_[parent].state == pb::OK && !is_complete(parent);
       if (is_bad(states_[parent].state) && states_[task].state == pb::WAITING) bad_parents.push_back(parent);
     }
     ++counts_.at(states_[task].state);
     if (is_final(states_[task].state)) finished_.add(Range::of(task));
     if (!is_final(states_[task].state) && outlook_.has_estimates()) outlook_.count_open(task, cores(task));
     enter(task);
+  }
+  // A parent that is ok blocks too, if something that it added has ended badly.
+  for (TaskIndex task = 0; waits_for_additions && task < first; ++task) {
+    if (is_bad(states_[task].state) && tasks_.adder(task)) bad_parents.push_back(task);
   }
   for (const TaskIndex parent : bad_parents) block_descendants(parent);
 }
