@@ -85,7 +85,15 @@ BIO* open_tls(const TlsFiles& files, const std::string& host) {
 void check_url(std::string_view url) { endpoint_of(url); }
 
 struct Channel::State {
-  static State& of(void* state) { return *static_cast<State*>(state); }
+  struct Call {
+    std::string request;
+    std::size_t sent = 0;
+    Answer answer;
+  };
+
+  static Call& call_on(nghttp2_session* session, std::int32_t stream) {
+    return *static_cast<Call*>(::nghttp2_session_get_stream_user_data(session, stream));
+  }
 
   [[noreturn]] void fail(std::string_view cause) const {
     throw Error(ErrorCode::unreachable, fmt::format("etcd at {}: {}", authority, cause));
@@ -95,31 +103,32 @@ struct Channel::State {
     nghttp2_session_callbacks* callbacks = nullptr;
     ::nghttp2_session_callbacks_new(&callbacks);
     ::nghttp2_session_callbacks_set_on_header_callback(
-        callbacks, [](nghttp2_session*, const nghttp2_frame*, const std::uint8_t* name, std::size_t name_size,
-                      const std::uint8_t* value, std::size_t size, std::uint8_t, void* state) {
+        callbacks, [](nghttp2_session* session, const nghttp2_frame* frame, const std::uint8_t* name,
+                      std::size_t name_size, const std::uint8_t* value, std::size_t size, std::uint8_t, void*) {
+          Answer& answer = call_on(session, frame->hd.stream_id).answer;
           const std::string_view text = text_of(value, size);
-          if (text_of(name, name_size) == "grpc-status")
-            std::from_chars(text.begin(), text.end(), of(state).answer.status);
-          if (text_of(name, name_size) == "grpc-message") of(state).answer.message = text;
+          if (text_of(name, name_size) == "grpc-status") std::from_chars(text.begin(), text.end(), answer.status);
+          if (text_of(name, name_size) == "grpc-message") answer.message = text;
           return 0;
         });
     ::nghttp2_session_callbacks_set_on_data_chunk_recv_callback(
-        callbacks,
-        [](nghttp2_session*, std::uint8_t, std::int32_t, const std::uint8_t* data, std::size_t size, void* state) {
-          of(state).answer.body += text_of(data, size);
+        callbacks, [](nghttp2_session* session, std::uint8_t, std::int32_t stream, const std::uint8_t* data,
+                      std::size_t size, void*) {
+          call_on(session, stream).answer.body += text_of(data, size);
           return 0;
         });
     ::nghttp2_session_callbacks_set_on_stream_close_callback(
         callbacks, [](nghttp2_session*, std::int32_t, std::uint32_t, void* state) {
-          of(state).is_answered = true;
+          --static_cast<State*>(state)->unanswered;
           return 0;
         });
     nghttp2_session* made = nullptr;
     ::nghttp2_session_client_new(&made, callbacks, this);
     ::nghttp2_session_callbacks_del(callbacks);
     session.reset(made);
-    const nghttp2_settings_entry window{NGHTTP2_SETTINGS_INITIAL_WINDOW_SIZE, window_bytes};
-    ::nghttp2_submit_settings(made, NGHTTP2_FLAG_NONE, &window, 1);
+    const std::array<nghttp2_settings_entry, 2> settings{
+        {{NGHTTP2_SETTINGS_INITIAL_WINDOW_SIZE, window_bytes}, {NGHTTP2_SETTINGS_ENABLE_PUSH, 0}}};
+    ::nghttp2_submit_settings(made, NGHTTP2_FLAG_NONE, settings.data(), settings.size());
     ::nghttp2_session_set_local_window_size(made, NGHTTP2_FLAG_NONE, 0, window_bytes);
   }
 
@@ -160,10 +169,8 @@ struct Channel::State {
   std::unique_ptr<nghttp2_session, Releases<::nghttp2_session_del>> session;
   std::array<std::uint8_t, 64 * KiB> in{};
   std::string out;
-  std::string request;
-  std::string_view unsent;
-  Answer answer;
-  bool is_answered = false;
+  std::vector<Call> calls;
+  std::size_t unanswered = 0;
 };
 
 Channel::Channel(std::string_view url, const TlsFiles& tls, Duration patience) : state_(std::make_unique<State>()) {
@@ -185,13 +192,9 @@ Channel::Channel(std::string_view url, const TlsFiles& tls, Duration patience) :
 
 Channel::~Channel() = default;
 
-Channel::Answer Channel::call(std::string_view method, std::string_view request, Duration patience) {
+std::vector<Channel::Answer> Channel::call(std::string_view method, std::span<const std::string> requests,
+                                           Duration patience) {
   State& state = *state_;
-  state.request.assign(prefix_bytes, '\0').append(request);
-  boost::endian::store_big_u32(reinterpret_cast<unsigned char*>(&state.request[1]), request.size());
-  state.unsent = state.request;
-  state.answer = {};
-  state.is_answered = false;
   const std::string path = fmt::format("/etcdserverpb.{}", method);
   const std::array headers{header(":method", "POST"),
                            header(":scheme", state.is_tls ? "https" : "http"),
@@ -199,22 +202,32 @@ Channel::Answer Channel::call(std::string_view method, std::string_view request,
                            header(":path", path),
                            header("content-type", "application/grpc"),
                            header("te", "trailers")};
-  const nghttp2_data_provider body{.read_callback = [](nghttp2_session*, std::int32_t, std::uint8_t* buffer,
-                                                       std::size_t room, std::uint32_t* flags, nghttp2_data_source*,
-                                                       void* owner) {
-    std::string_view& unsent = State::of(owner).unsent;
-    const std::size_t size = unsent.copy(reinterpret_cast<char*>(buffer), room);
-    unsent.remove_prefix(size);
-    if (unsent.empty()) *flags |= NGHTTP2_DATA_FLAG_EOF;
+  const nghttp2_data_provider body{.read_callback = [](nghttp2_session* session, std::int32_t stream,
+                                                       std::uint8_t* buffer, std::size_t room, std::uint32_t* flags,
+                                                       nghttp2_data_source*, void*) {
+    State::Call& call = State::call_on(session, stream);
+    const std::size_t size = call.request.copy(reinterpret_cast<char*>(buffer), room, call.sent);
+    call.sent += size;
+    if (call.sent == call.request.size()) *flags |= NGHTTP2_DATA_FLAG_EOF;
     return static_cast<ssize_t>(size);
   }};
-  if (::nghttp2_submit_request(state.session.get(), nullptr, headers.data(), headers.size(), &body, nullptr) < 0) {
-    state.fail("the connection is used up");
+  state.calls.assign(requests.size(), {});
+  for (state.unanswered = 0; state.unanswered < requests.size(); ++state.unanswered) {
+    const std::string& request = requests[state.unanswered];
+    State::Call& call = state.calls[state.unanswered];
+    call.request.assign(prefix_bytes, '\0').append(request);
+    boost::endian::store_big_u32(reinterpret_cast<unsigned char*>(&call.request[1]), request.size());
+    if (::nghttp2_submit_request(state.session.get(), nullptr, headers.data(), headers.size(), &body, &call) < 0) {
+      state.fail("the connection is used up");
+    }
   }
-  for (state.send(patience); !state.is_answered; state.send(patience)) state.receive(patience);
-  if (state.answer.status < 0) state.fail("it gave no gRPC answer");
-  state.answer.body.erase(0, prefix_bytes);
-  return std::move(state.answer);
+  for (state.send(patience); state.unanswered > 0; state.send(patience)) state.receive(patience);
+  std::vector<Answer> answers;
+  for (State::Call& call : state.calls) {
+    if (call.answer.status < 0) state.fail("it gave no gRPC answer");
+    answers.emplace_back(std::move(call.answer)).body.erase(0, prefix_bytes);
+  }
+  return answers;
 }
 
 }  // namespace taskbag::etcd

@@ -2,8 +2,10 @@
 
 #include <filesystem>
 #include <memory>
+#include <span>
 #include <string>
 #include <string_view>
+#include <vector>
 
 #include "taskbag/units.h"
 
@@ -19,7 +21,7 @@ struct TlsFiles {
 // Throws `bad_input` unless it is http://HOST:PORT or https://HOST:PORT.
 void check_url(std::string_view url);
 
-// One connection for blocking gRPC calls, one at a time. It throws `unreachable` if the other end has been silent for
+// One connection for blocking gRPC calls. It throws `unreachable` if the other end has been silent for
 // `patience`, or has gone. It is then of no more use.
 class Channel {
  public:
@@ -33,7 +35,8 @@ class Channel {
   Channel(std::string_view url, const TlsFiles& tls, Duration patience);
   ~Channel();
 
-  Answer call(std::string_view method, std::string_view request, Duration patience);
+  // Sends the requests together. They take effect in any order.
+  std::vector<Answer> call(std::string_view method, std::span<const std::string> requests, Duration patience);
 
  private:
   struct State;

@@ -3,6 +3,7 @@
 #include <fmt/core.h>
 
 #include <algorithm>
+#include <array>
 #include <thread>
 
 #include "os/clock.h"
@@ -29,6 +30,10 @@ enum GrpcStatus : std::uint8_t {
   unavailable = 14
 };
 
+void decode(const Channel::Answer& answer, Client::Message& response) {
+  if (!response.ParseFromString(answer.body)) throw Error(ErrorCode::system, "etcd's answer cannot be decoded.");
+}
+
 }  // namespace
 
 Client::Client(Place place, Duration patience) : place_(std::move(place)), patience_(patience) {}
@@ -46,15 +51,26 @@ void Client::move_on() {
 }
 
 void Client::call(std::string_view method, const Message& request, Message& response, Duration slowest) {
-  const std::string bytes = request.SerializeAsString();
+  decode(call_all(method, std::array{request.SerializeAsString()}, slowest).front(), response);
+}
+
+bool Client::commit_all(std::span<const std::string> txns) {
+  return std::ranges::all_of(call_all("KV/Txn", txns, {}), [](const Channel::Answer& answer) {
+    api::TxnResponse response;
+    decode(answer, response);
+    return response.succeeded();
+  });
+}
+
+Client::Answers Client::call_all(std::string_view method, std::span<const std::string> requests, Duration slowest) {
   const Duration start = os::uptime();
   for (Duration chosen = start;;) {
     const Duration begun = os::uptime();
     const Duration wait = std::clamp(std::max(4 * usual_time_, (begun - start) / 5), shortest_wait, longest_wait);
     const std::size_t member = member_;
-    if (try_call(method, bytes, response, std::max(wait, slowest))) {
+    if (Answers answers; try_call(method, requests, answers, std::max(wait, slowest))) {
       if (slowest == Duration{}) usual_time_ += (os::uptime() - begun - usual_time_) / 8;
-      return;
+      return answers;
     }
     const Duration now = os::uptime();
     // The calls that follow may need longer too, as on a slow disk.
@@ -69,11 +85,11 @@ void Client::call(std::string_view method, const Message& request, Message& resp
   }
 }
 
-bool Client::try_call(std::string_view method, std::string_view request, Message& response, Duration patience) {
-  Channel::Answer answer;
+bool Client::try_call(std::string_view method, std::span<const std::string> requests, Answers& answers,
+                      Duration patience) {
   try {
     if (!channel_) channel_ = std::make_unique<Channel>(place_.urls[member_], place_.tls, patience);
-    answer = channel_->call(method, request, patience);
+    answers = channel_->call(method, requests, patience);
   } catch (const Error& error) {
     if (error.code() != ErrorCode::unreachable) throw;
     trouble_ = error.what();
@@ -81,13 +97,18 @@ bool Client::try_call(std::string_view method, std::string_view request, Message
     channel_ ? channel_.reset() : move_on();
     return false;
   }
+  return std::ranges::all_of(answers, [&](const Channel::Answer& answer) { return is_final(answer); });
+}
+
+// False if it is worth asking again.
+bool Client::is_final(const Channel::Answer& answer) {
+  if (answer.status == ok) return true;
   trouble_ = answer.message;
-  if (answer.status == ok && response.ParseFromString(answer.body)) return true;
   if (answer.status == exhausted && answer.message.find("space") != std::string::npos) {
     throw Error(ErrorCode::full, "etcd's database is full. Forget finished jobs, or raise its quota.");
   }
   if (answer.status == unavailable && answer.message.find("not supported for learner") != std::string::npos) move_on();
-  for (const int passing : {ok, cancelled, unknown, deadline_exceeded, exhausted, unavailable}) {
+  for (const int passing : {cancelled, unknown, deadline_exceeded, exhausted, unavailable}) {
     if (answer.status == passing) return false;
   }
   throw Error(ErrorCode::conflict, fmt::format("etcd refuses: {}.", answer.message));

@@ -32,6 +32,8 @@ class Client {
   // `method` is such as "KV/Txn". A member is given up on after a silence of `slowest`, or a short one by default.
   void call(std::string_view method, const Message& request, Message& response, Duration slowest = {});
   api::TxnResponse commit(const api::Txn& txn);
+  // Sends encoded transactions together, to take effect in any order. False if a comparison has failed.
+  bool commit_all(std::span<const std::string> txns);
 
   const Place& place() const { return place_; }
   void set_urls(std::vector<std::string> urls);
@@ -40,7 +42,11 @@ class Client {
   void move_on();
 
  private:
-  bool try_call(std::string_view method, std::string_view request, Message& response, Duration patience);
+  using Answers = std::vector<Channel::Answer>;
+
+  Answers call_all(std::string_view method, std::span<const std::string> requests, Duration slowest);
+  bool try_call(std::string_view method, std::span<const std::string> requests, Answers& answers, Duration patience);
+  bool is_final(const Channel::Answer& answer);
 
   Place place_;
   Duration patience_;

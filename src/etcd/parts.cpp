@@ -15,6 +15,7 @@ namespace taskbag::etcd {
 namespace {
 
 constexpr std::size_t part_bytes = 56 * KiB;  // With its keys and headers, an entry of etcd's stays under 64K.
+constexpr std::size_t parts_in_flight = 16;
 constexpr std::int64_t parts_per_read = 128;
 
 std::string part_key(std::string_view folder, std::uint64_t number, std::size_t part) {
@@ -62,12 +63,16 @@ Staged stage_block(Client& client, const Fence& fence, std::string_view folder, 
   pb::Part part;
   part.set_parts(static_cast<std::uint32_t>((packed.size() + part_bytes - 1) / part_bytes));
   part.set_checksum(os::hash(packed, seed + number));
+  std::vector<std::string> group;
   for (std::size_t index = 0;; ++index) {
     part.mutable_data()->assign(packed, index * part_bytes, part_bytes);
     Txn txn(client);
     txn.put(part_key(folder, number, index), part.SerializeAsString());
     if (index + 1 == part.parts()) return {std::move(txn), part.checksum()};
-    commit_fenced(client, fence, txn);
+    group.push_back(static_cast<const api::Txn&>(txn.if_equal(fence.key, fence.value)).SerializeAsString());
+    // etcd syncs the parts that arrive together only once.
+    const bool is_due = group.size() == parts_in_flight || index + 2 == part.parts();
+    if (is_due && !client.commit_all(std::exchange(group, {}))) throw_deposed();
   }
 }
 
