@@ -116,6 +116,11 @@ Graph Builder::finish(const Hierarchy::Paths& catalogs, Catalog outer) {
                                           graph_.name,
                                           quoted_list(std::vector(containers_.begin(), containers_.end()))));
   }
+  if (!unreadable_profiles_.empty()) {
+    graph_.warnings.push_back(
+        fmt::format("{} has profiles that are not plain amounts ({}), which are ignored.", graph_.name,
+                    quoted_list(std::vector(unreadable_profiles_.begin(), unreadable_profiles_.end()))));
+  }
   if (hierarchy_.options().files_imply_edges) {
     connect(graph_);
   } else {
@@ -170,7 +175,7 @@ Builder::Additions Builder::complete(const Kind& kind, Recipe& recipe) {
   } else {
     recipe.obstacle = "is an HTCondor DAG, which taskbag cannot run.";
   }
-  apply_profiles(profiles, recipe);
+  apply_profiles(profiles, recipe, unreadable_profiles_);
   return additions;
 }
 

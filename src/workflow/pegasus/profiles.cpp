@@ -1,6 +1,8 @@
 #include "workflow/pegasus/profiles.h"
 
+#include <algorithm>
 #include <cctype>
+#include <functional>
 #include <initializer_list>
 
 #include "os/text.h"
@@ -27,6 +29,25 @@ std::optional<double> first_number(const Profiles& profiles, Keys keys) {
   return profile == nullptr ? std::nullopt : std::optional(parse_number(profile->second, profile->first.second));
 }
 
+constexpr double most = 1e9;
+
+std::uint64_t count(std::string_view text, double limit = most) { return whole(parse_number(text, "it"), limit); }
+
+std::uint64_t bytes_of_memory(std::string text) {
+  if (text.empty() || std::isalpha(static_cast<unsigned char>(text.back())) == 0) return count(text) * MiB;
+  std::erase(text, ' ');
+  return os::parse_size(text);
+}
+
+// From minutes, or from HH:MM:SS.
+std::uint64_t wall_seconds(std::string_view text) {
+  if (std::ranges::count(text, ':') != 2) return whole(parse_number(text, "it") * 60, most);
+  const std::size_t first = text.find(':');
+  const std::size_t last = text.rfind(':');
+  const std::uint64_t minutes = (count(text.substr(0, first)) * 60) + count(text.substr(first + 1, last - first - 1));
+  return whole(static_cast<double>((minutes * 60) + count(text.substr(last + 1))), most);
+}
+
 }  // namespace
 
 void set_profile(Profiles& profiles, std::string_view space, std::string_view key, std::string_view value) {
@@ -39,28 +60,33 @@ Profiles overlay(Profiles weaker, const Profiles& stronger) {
   return weaker;
 }
 
-void apply_profiles(const Profiles& profiles, Recipe& recipe) {
+void apply_profiles(const Profiles& profiles, Recipe& recipe, std::set<std::string>& unreadable) {
   if (profiles.empty()) return;
-  constexpr double most = 1e9;
-  if (const auto cores =
-          first_number(profiles, {{"pegasus", "cores"}, {"condor", "request_cpus"}, {"pegasus", "pmc_request_cpus"}})) {
-    recipe.needs["cores"] = whole(*cores, most);
-  }
-  if (const auto gpus = first_number(profiles, {{"pegasus", "gpus"}, {"condor", "request_gpus"}})) {
-    recipe.needs["gpus"] = whole(*gpus, most);
-  }
-  if (const auto* memory = first_profile(
-          profiles, {{"pegasus", "memory"}, {"condor", "request_memory"}, {"pegasus", "pmc_request_memory"}})) {
-    const std::string& text = memory->second;
-    const bool has_unit = !text.empty() && std::isalpha(static_cast<unsigned char>(text.back())) != 0;
-    recipe.needs["memory"] = has_unit ? os::parse_size(text) : whole(parse_number(text, "memory"), most) * MiB;
-  }
-  if (const auto retries = first_number(profiles, {{"dagman", "retry"}})) {
-    recipe.retries = static_cast<std::uint32_t>(whole(*retries, limits::retries));
-  }
-  if (const auto minutes = first_number(profiles, {{"globus", "maxwalltime"}}); minutes > 0) {
-    recipe.timeout = std::chrono::seconds(whole(*minutes * 60, most));
-  }
+  // HTCondor takes expressions here, which must not keep a workflow from being read.
+  const auto apply = [&](Keys keys, const std::function<void(const std::string&)>& set) {
+    for (const auto& key : keys) {
+      const auto found = profiles.find(key);
+      if (found == profiles.end()) continue;
+      try {
+        set(found->second);
+        return;
+      } catch (const Error&) {
+        unreadable.insert(fmt::format("{}/{}", key.first, key.second));
+      }
+    }
+  };
+  apply({{"pegasus", "cores"}, {"condor", "request_cpus"}, {"pegasus", "pmc_request_cpus"}},
+        [&](const std::string& text) { recipe.needs["cores"] = count(text); });
+  apply({{"pegasus", "gpus"}, {"condor", "request_gpus"}},
+        [&](const std::string& text) { recipe.needs["gpus"] = count(text); });
+  apply({{"pegasus", "memory"}, {"condor", "request_memory"}, {"pegasus", "pmc_request_memory"}},
+        [&](const std::string& text) { recipe.needs["memory"] = bytes_of_memory(text); });
+  apply({{"dagman", "retry"}}, [&](const std::string& text) {  // UNLESS-EXIT may follow.
+    recipe.retries = static_cast<std::uint32_t>(count(text.substr(0, text.find(' ')), limits::retries));
+  });
+  apply({{"globus", "maxwalltime"}}, [&](const std::string& text) {
+    if (const std::uint64_t seconds = wall_seconds(text); seconds > 0) recipe.timeout = std::chrono::seconds(seconds);
+  });
   for (const auto& [key, value] : profiles) {
     if (key.first == "env" && recipe.command) recipe.command->env.push_back(literal_word(key.second + "=" + value));
   }

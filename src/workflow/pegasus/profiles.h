@@ -2,6 +2,7 @@
 
 #include <map>
 #include <optional>
+#include <set>
 #include <string>
 #include <string_view>
 #include <utility>
@@ -19,8 +20,9 @@ void set_profile(Profiles& profiles, std::string_view space, std::string_view ke
 // `stronger` wins where both have a value.
 Profiles overlay(Profiles weaker, const Profiles& stronger);
 
-// Sets the recipe's needs, retries and timeout, and its command's environment.
-void apply_profiles(const Profiles& profiles, Recipe& recipe);
+// Sets the recipe's needs, retries and timeout, and its command's environment. A value that is no amount is passed
+// over, and its key is added to `unreadable`.
+void apply_profiles(const Profiles& profiles, Recipe& recipe, std::set<std::string>& unreadable);
 // Removes the runtime from the profiles, and returns it.
 std::optional<double> take_runtime(Profiles& profiles);
 

@@ -152,7 +152,10 @@ class WorkflowReader : Fields {
       const std::string_view key = name->text;
       if (key == "arguments" && !is_null(*value)) {
         if (value->kind != Kind::list) job_.arguments = scalar(*value);
-        for (const YamlNode* item : value->items) job_.arguments.append(scalar(*item)).push_back(' ');
+        for (const YamlNode* item : value->items) {
+          const YamlNode* file = item->kind == Kind::map ? item->find("lfn") : nullptr;
+          job_.arguments.append(scalar(file != nullptr ? *file : *item)).push_back(' ');
+        }
       } else if (key == "uses") {
         for (const YamlNode* item : list(*value, key)) read_use(*item, job_.mentions.emplace_back());
       } else if (key == "profiles") {
