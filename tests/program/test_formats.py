@@ -89,6 +89,24 @@ def test_graphviz_draws_names_as_text(bag):
     assert len(svg.findall(".//{*}g[@class='edge']")) == 3
 
 
+def test_profiles_in_the_spellings_of_other_schedulers_do_not_stop_a_run(bag):
+    bag.write("flow.yml", """
+pegasus: "5.0"
+transformationCatalog: {transformations: [{name: touch, sites: [{name: local, pfn: /bin/touch}]}]}
+jobs:
+- id: a
+  name: touch
+  arguments: [lfn: made]
+  profiles:
+    condor: {request_memory: "ifThenElse(MemoryUsage =!= undefined, MemoryUsage * 2, 900)"}
+    pegasus: {pmc_request_memory: 64 MB}
+    globus: {maxwalltime: "00:40:00"}
+    dagman: {RETRY: 3 UNLESS-EXIT 2}
+""")
+    assert 'not plain amounts ("condor/request_memory")' in bag("run", "flow.yml").stderr
+    assert (bag / "made").exists()
+
+
 def test_an_exported_trace_is_read_back(any_bag):
     any_bag.write("flow.yaml", DIAMOND)
     any_bag("run", "flow.yaml", "-j", 2, "--env", "KEY=hunter2", status=1)
@@ -108,6 +126,13 @@ def test_an_exported_trace_is_read_back(any_bag):
     measured = sum(row["ended"] - row["started"] for row in any_bag.results("flow") if row["started"])
     assert (facts["tasks"], facts["edges"], facts["total_runtime_s"]) == (5, 5, pytest.approx(measured, abs=1e-4))
     assert any_bag.json("run", "--replay", "0.1", "trace.json")["jobs"][0]["ok"] == 5
+
+
+def test_a_trace_lists_directories_and_gives_files_legal_ids(bag):
+    bag("run", bag.write("flow.yaml", "steps: {a: {run: mkdir -p out/d; printf 123 > out/d/x, outputs: out/d}}"))
+    specification = json.loads(bag("export", "flow").stdout)["workflow"]["specification"]
+    assert specification["tasks"][0]["outputFiles"] == ["out_d"]
+    assert specification["files"] == [{"id": "out_d", "sizeInBytes": 3}]
 
 
 def test_an_exported_sweep_can_be_planned(bag):

@@ -7,6 +7,7 @@
 #include "cli/export/ended_job.h"
 #include "cli/job_view.h"
 #include "os/text.h"
+#include "worker/contents.h"
 
 namespace taskbag::cli {
 
@@ -61,7 +62,7 @@ Json seconds(std::int64_t micros) { return to_seconds(Duration(micros)); }
 std::string date(std::int64_t micros) { return os::format_time(from_micros(micros)); }
 
 Json specification(const EndedJob& job, const Ids& tasks) {
-  const Ids files = ids_in(job, "_-./", [](const TaskRow& task, auto& names) {
+  const Ids files = ids_in(job, "_-.", [](const TaskRow& task, auto& names) {
     const pb::Command& command = task.step().command();
     names.insert(names.end(), command.inputs().begin(), command.inputs().end());
     names.insert(names.end(), command.outputs().begin(), command.outputs().end());
@@ -90,9 +91,10 @@ Json specification(const EndedJob& job, const Ids& tasks) {
   }
   Json sizes = Json::array();
   for (const std::string_view name : files.names()) {
-    std::error_code error;
-    const std::uintmax_t size = std::filesystem::file_size(job.directory / name, error);
-    if (!error) sizes.add(Json::object().set("id", files.of(name)).set("sizeInBytes", size));
+    pb::FileState file;
+    worker::Tree(job.directory / name).describe(file);
+    if (file.kind() != pb::FileState::ABSENT)
+      sizes.add(Json::object().set("id", files.of(name)).set("sizeInBytes", file.size()));
   }
   return Json::object().set("tasks", task_list).set("files", sizes);
 }
