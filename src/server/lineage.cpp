@@ -32,7 +32,15 @@ void expect_inputs(const bag::Job& job, TaskIndex task, pb::Assignment& assignme
   }
   // Another of their writers may have come since.
   for (const std::string& shared : command.shared_files()) wanted.erase(shared);
+  // A directory that this task or one before it writes into cannot be as its maker left it.
+  const auto excuse_directories_of = [&](std::string_view path) {
+    for (std::size_t slash = path.find('/'); slash != std::string_view::npos; slash = path.find('/', slash + 1)) {
+      if (const auto directory = wanted.extract(path.substr(0, slash))) directory.mapped()->Clear();
+    }
+  };
+  for (const std::string& output : command.outputs()) excuse_directories_of(output);
   for_each_output_before(job, task, [&](TaskIndex, pb::FileState& output) {
+    excuse_directories_of(output.name());
     const auto input = wanted.find(output.name());
     if (input == wanted.end()) return;
     output.clear_name();

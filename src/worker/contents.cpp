@@ -94,6 +94,11 @@ void Tree::read(pb::FileState& state, const pb::FileState& known, FileHashes& ha
   state.set_hash(bytes_of(whole.digest()));
 }
 
+void describe_as_empty(pb::FileState& state) {
+  state.set_kind(pb::FileState::DIRECTORY);
+  state.set_hash(bytes_of(os::Digester().digest()));
+}
+
 bool is_unchanged(const pb::FileState& before, const pb::FileState& now) {
   static const std::string of_nothing = bytes_of(os::Digester().digest());
   if (before.kind() != now.kind()) return false;

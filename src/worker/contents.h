@@ -39,6 +39,9 @@ class Tree {
   bool is_complete_ = true;
 };
 
+// Sets the state of an empty directory.
+void describe_as_empty(pb::FileState& state);
+
 // False also where that is not known. An output that was an empty directory is a place for others, and stays the same.
 bool is_unchanged(const pb::FileState& before, const pb::FileState& now);
 

@@ -1,5 +1,6 @@
 #pragma once
 
+#include <set>
 #include <string>
 #include <vector>
 
@@ -21,8 +22,11 @@ struct NamedFile {
 };
 
 // Every path that a command may mean, whether or not it exists: its program, its arguments, what follows = in them,
-// and the words of a script for `sh -c`. Each is listed once.
+// the words of a script for `sh -c`, and the program that a wrapper such as `timeout` starts. Each is listed once.
 std::vector<NamedFile> named_files(const std::string& directory, const Environment& environment,
                                    const pb::Command& command);
+
+// The names, without directories, of the commands in a script for `sh -c`, or else that of the program.
+std::set<std::string> command_names(const Environment& environment, const pb::Command& command);
 
 }  // namespace taskbag::worker

@@ -22,8 +22,9 @@ std::string_view leading_name(std::string_view text) {
 }
 
 bool precedes_a_program(std::string_view word) {
-  static constexpr std::array<std::string_view, 14> words{"!",   "{",     "if",    "then", "elif", "else", "do",
-                                                          "env", "while", "until", "exec", "time", "nice", "nohup"};
+  static constexpr std::array<std::string_view, 17> words{"!",    "{",     "if",     "then",  "elif",    "else",
+                                                          "do",   "env",   "while",  "until", "exec",    "time",
+                                                          "nice", "nohup", "export", "local", "readonly"};
   return std::ranges::find(words, word) != words.end();
 }
 
@@ -71,6 +72,11 @@ class Reader {
         commands(')', depth + 1);
       } else if (take("#")) {
         take_up_to('\n');
+      } else if (take("\\\n")) {
+        continue;
+      } else if (!document_ends_.empty() && take("\n")) {
+        for (const std::string& end : std::exchange(document_ends_, {})) here_document(end, depth);
+        at_program = true;
       } else if (is_among(rest_.front(), "<>")) {
         redirection(closer, depth);
       } else if (is_among(rest_.front(), " \t\n;&|)")) {
@@ -81,7 +87,31 @@ class Reader {
     }
   }
 
+  // It may be a script, but a quote that it leaves open must not swallow the commands after it.
+  void here_document(std::string_view end, int depth) {
+    const std::string_view start = rest_;
+    std::size_t size = 0;
+    while (!rest_.empty()) {
+      std::string_view line = take_up_to('\n');
+      take("\n");
+      line.remove_prefix(std::min(line.find_first_not_of('\t'), line.size()));
+      if (line == end) break;
+      size = start.size() - rest_.size();
+    }
+    const std::string_view after = std::exchange(rest_, start.substr(0, size));
+    commands('\0', depth + 1);
+    document_ends_.clear();
+    rest_ = after;
+  }
+
   void redirection(char closer, int depth) {
+    if (take("<<<")) return;
+    if (take("<<")) {
+      while (take("-") || take(" ")) {
+      }
+      document_ends_.push_back(word(closer, depth).text);
+      return;
+    }
     const bool appends = take(">>");
     const bool writes = appends || take_one() == '>';
     const bool names_descriptor = take("&");
@@ -100,7 +130,7 @@ class Reader {
       rest_.remove_prefix(name.size() + 1);
       Value value = word(closer, depth);
       variables_[name] = value;
-      add(Role::argument, std::move(value));
+      add(name == "PATH" ? Role::search_path : Role::argument, std::move(value));
       return true;
     }
     Value value = word(closer, depth);
@@ -143,7 +173,7 @@ class Reader {
         value.from_arguments |= part.from_arguments;
       } else {
         value.text += c;
-        value.is_pattern |= !quoted && is_among(c, "*?");
+        value.is_pattern |= !quoted && is_among(c, "*?[");
       }
     }
     return value;
@@ -158,6 +188,7 @@ class Reader {
       }
       return {};
     }
+    if (take("(pwd)")) return lookup("PWD");
     if (take("(")) {
       commands(')', depth + 1);
       return {};
@@ -203,7 +234,8 @@ class Reader {
   std::string_view rest_;
   std::vector<std::string_view> arguments_;
   const Environment& environment_;
-  std::map<std::string_view, Value> variables_;
+  std::map<std::string_view, Value> variables_{{"PWD", Value{.text = "."}}};
+  std::vector<std::string> document_ends_;  // Of the here-documents that start on the next line.
   std::vector<ShellWord> words_;
 };
 

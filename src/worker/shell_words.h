@@ -13,13 +13,14 @@ struct ShellWord {
   enum class Role {
     program,
     argument,
-    target,  // Of `>`, or of a `>>` that depends on the script's arguments.
-    log,     // Of any other `>>`.
+    target,       // Of `>`, or of a `>>` that depends on the script's arguments.
+    log,          // Of any other `>>`.
+    search_path,  // What is assigned to PATH.
   };
 
   Role role = Role::argument;
   std::string text;
-  bool is_pattern = false;  // It has a * or ? outside quotes.
+  bool is_pattern = false;  // It has a *, ? or [ outside quotes.
 };
 
 // The words of a script as far as they can be known without running it: quotes are removed, and parameters and

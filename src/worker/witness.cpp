@@ -31,6 +31,13 @@ std::uint64_t write_stamp(const Tree& tree, const std::string& path) {
   return mix(tree.stamp(), static_cast<std::uint64_t>(Stamp::of_link(path).changed));
 }
 
+// Whether `name` is among the commands, and nothing else there could be meant to write a file.
+bool rests_on(const std::set<std::string>& commands, const std::string& name) {
+  return commands.contains(name) && std::ranges::all_of(commands, [&](const std::string& other) {
+           return other == name || other == "mkdir" || other == "cd" || other == "set";
+         });
+}
+
 void fail(pb::Result& result, pb::Cause cause, std::string detail) {
   if (result.state() == pb::FAILED) return;
   result.set_state(pb::FAILED);
@@ -123,8 +130,19 @@ void Witness::read(File& file, const File& known, const std::stop_token& stop) c
   tree.read(file, known, hashes_, stop);
 }
 
-// An old output stays where it is, since it may be the only copy. One that the step also reads need not change.
+// A directory that mkdir alone makes is there for others to fill, unless more is made inside it.
+bool Witness::is_place(const std::string& output) const {
+  return rests_on(commands_, "mkdir") && Stamp::of(path_of(output)).kind == Stamp::Kind::directory &&
+         std::ranges::none_of(evidence_.files(), [&](const File& file) {
+           return file.role() == File::NAMED && file.name().size() > output.size() + 1 &&
+                  file.name().starts_with(output + "/");
+         });
+}
+
+// An old output stays where it is, since it may be the only copy. One that the step also reads need not change, and
+// neither need one of mkdir or rsync, which succeed without a write just where it is right already.
 void Witness::note_old_outputs() {
+  if (rests_on(commands_, "rsync")) return;
   const pb::Command& command = order_.command();
   std::set<std::string_view> inputs(command.inputs().begin(), command.inputs().end());
   inputs.insert(command.optional_inputs().begin(), command.optional_inputs().end());
@@ -132,6 +150,7 @@ void Witness::note_old_outputs() {
     const Tree tree(path_of(name));
     if (tree.kind() == File::ABSENT || tree.kind() == File::OTHER || tree.is_empty_directory() || inputs.contains(name))
       continue;
+    if (tree.kind() == File::DIRECTORY && rests_on(commands_, "mkdir")) continue;
     old_outputs_[name] = write_stamp(tree, path_of(name));
     std::this_thread::sleep_for(std::max(tree.time_to_tick(), Stamp::of_link(path_of(name)).time_to_tick()));
   }
@@ -139,6 +158,8 @@ void Witness::note_old_outputs() {
 
 void Witness::before(pb::Result& result, const std::stop_token& stop) {
   has_started_ = true;
+  if (const pb::Command& command = order_.command(); !command.outputs().empty())
+    commands_ = command_names(Environment(order_.context().env(), command), command);
   for (int index = 0; index < evidence_.files_size(); ++index) {
     File& file = *evidence_.mutable_files(index);
     if (file.role() == File::OUTPUT) continue;
@@ -157,7 +178,9 @@ void Witness::after(pb::Result& result, const std::stop_token& stop) {
   }
   for (int index = 0; index < evidence_.files_size(); ++index) {
     File& file = *evidence_.mutable_files(index);
-    if (file.role() == File::OUTPUT) {
+    if (file.role() == File::OUTPUT && is_place(file.name())) {
+      describe_as_empty(file);
+    } else if (file.role() == File::OUTPUT) {
       read(file, {}, stop);
     } else if (!expected(index).hash().empty() && file.kind() == File::REGULAR) {
       // An outdated attempt may have written to it meanwhile. But a step may use up its input, as gzip does.

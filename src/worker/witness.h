@@ -2,6 +2,7 @@
 
 #include <cstdint>
 #include <map>
+#include <set>
 #include <stop_token>
 #include <string>
 
@@ -30,6 +31,7 @@ class Witness {
  private:
   std::string path_of(const std::string& name) const;
   const pb::FileState& expected(int file) const;
+  bool is_place(const std::string& output) const;
   void note_old_outputs();
   void read(pb::FileState& file, const pb::FileState& known, const std::stop_token& stop) const;
 
@@ -37,6 +39,7 @@ class Witness {
   FileHashes& hashes_;
   pb::Evidence evidence_;
   std::map<std::string, std::uint64_t> old_outputs_;  // The stamps that the attempt must change.
+  std::set<std::string> commands_;
   bool has_started_ = false;
 };
 

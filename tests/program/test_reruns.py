@@ -1,6 +1,7 @@
 """Workflows run only what is out of date, and trust no file that an ok attempt did not write."""
 import json
 import os
+import shutil
 import signal
 
 import pytest
@@ -144,6 +145,62 @@ def test_a_stale_output_is_neither_trusted_nor_removed(flow):
 def test_the_output_of_a_failed_attempt_is_not_trusted(flow):
     flow.step("b", "[ $TASKBAG_ATTEMPT = 2 ] || { echo half > b1; exit 1; }", "b.txt", "b1", retries=1)
     assert flow.run(status=1) == ["b", "b"]
+
+
+def test_a_program_on_path_counts_however_the_step_starts_it(bag):
+    scripts = [
+        "timeout 60 helper", "nice -n 5 helper", "echo x | xargs -n 1 helper", "true | \\\n  helper",
+        "sh -c 'helper | cat'", "cat <<END\nit's\nEND\nhelper", '"$PWD/bin/helper"', "cat bin/[gh]elper",
+        'export PATH="$PWD/own:$PATH"; private', "PATH=$(pwd)/own private"]
+    flow = Flow(bag)
+    flow.steps = {}
+    for n, script in enumerate(scripts):
+        flow.step(f"s{n}", f"{script} > o{n}", outputs=f"o{n}")
+    env = {"PATH": f"{bag / 'bin'}:{os.environ['PATH']}"}
+    for version in 1, 2:
+        for name in "bin/helper", "own/private":
+            bag.script(name, f"echo {version}")
+        assert flow.run(env=env) == sorted(flow.steps)
+        assert flow.run(env=env) == []
+
+
+def run_steps(bag, steps, *options):
+    """Returns how many were kept."""
+    return bag.json("run", bag.write("flow.yaml", json.dumps({"steps": steps})), *options)["jobs"][0]["kept"]
+
+
+def test_a_directory_from_mkdir_is_a_place_for_other_steps(bag):
+    steps = {"setup": {"run": "mkdir -p logs/", "outputs": "logs"},
+             "work": {"run": "echo $$ > logs/x; echo done > out", "outputs": "out", "after": "setup"}}
+    assert [run_steps(bag, steps), run_steps(bag, steps, "--force"), run_steps(bag, steps)] == [0, 0, 2]
+    shutil.rmtree(bag / "logs")
+    assert run_steps(bag, steps) == 0
+    steps["setup"]["run"] += "; true"
+    assert "output not written" in bag("run", bag.write("flow.yaml", json.dumps({"steps": steps})), status=1).stderr
+
+
+@pytest.mark.skipif(not shutil.which("rsync"), reason="needs rsync")
+def test_rsync_may_find_its_output_right(bag):
+    bag.write("in/x", "1")
+    steps = {"copy": {"run": "rsync -a in/ out/", "inputs": "in", "outputs": "out"}}
+    assert [run_steps(bag, steps), run_steps(bag, steps, "--force"), run_steps(bag, steps)] == [0, 0, 1]
+
+
+def test_copies_that_keep_their_times_are_writes(flow):
+    flow.step("b", "cp -p b.txt b1", "b.txt", "b1")
+    flow.step("moved", "cp -p b.txt spare; mv spare m", outputs="m")
+    flow.step("unpacked", "mkdir -p t; tar c b.txt | tar x -C t", outputs="t/b.txt")
+    flow.step("linked", "ln -sf b.txt l", outputs="l")
+    flow.run()
+    assert flow.run("--force") == sorted(flow.steps)
+
+
+def test_steps_may_build_inside_a_directory_that_another_made(bag):
+    run_steps(bag, {
+        "unpack": {"run": "mkdir -p src; echo code > src/main", "outputs": "src"},
+        "configure": {"run": "cp src/main src/config", "inputs": "src", "outputs": "src/config"},
+        "build": {"run": "cat src/* > program", "inputs": ["src", "src/config"], "outputs": "program"}})
+    assert lines_of(bag / "program") == ["code", "code"]
 
 
 def write_dax(bag, *jobs):
