@@ -2,6 +2,7 @@
 
 #include <fmt/core.h>
 
+#include "os/host.h"
 #include "proto/cluster.pb.h"
 #include "taskbag/error.h"
 
@@ -34,8 +35,8 @@ class Archive final : public store::Archive {
       remove(job);
       seed_ = 0;
     }
-    auto [txn, checksum] = stage_block(client_, reign_, chunks_of(job), index, chunk, seed_);
-    commit_fenced(client_, reign_, txn);
+    auto [txn, checksum] = stage_block(client_, stamp_, chunks_of(job), index, chunk, seed_);
+    commit_once(txn);
     seed_ = checksum;
     chunks_ = index + 1;
   }
@@ -47,7 +48,7 @@ class Archive final : public store::Archive {
     job.set_chunks(chunks_);
     Txn txn(client_);
     for (const std::string& key : keys_of(summary)) txn.put(key, job.SerializeAsString());
-    commit_fenced(client_, reign_, txn);
+    commit_once(txn);
   }
 
   void remove(JobId job) override {
@@ -55,7 +56,7 @@ class Archive final : public store::Archive {
     if (const auto summary = find(job)) {
       for (const std::string& key : keys_of(*summary)) txn.erase(key);
     }
-    commit_fenced(client_, reign_, txn.erase(chunks_of(job), end_of(chunks_of(job))));
+    commit_once(txn.erase(chunks_of(job), end_of(chunks_of(job))));
   }
 
   void sync() override {}
@@ -82,6 +83,19 @@ class Archive final : public store::Archive {
   }
 
  private:
+  // A sending that was given up on can still arrive, and a late removal would erase the chunks written since. So each
+  // write changes the stamp, and holds only under the one that it was made for.
+  void commit_once(const Txn& writes) {
+    const std::string mine = std::to_string(os::random_id());
+    while (stamp_.value != mine) {
+      Txn txn = writes;
+      txn.if_equal(reign_.key, reign_.value).if_equal(stamp_.key, stamp_.value).put(stamp_.key, mine);
+      const api::TxnResponse response = client_.commit(txn.else_get(reign_.key).else_get(stamp_.key));
+      if (!response.succeeded() && value_at(response, 0) != reign_.value) throw_deposed();
+      stamp_.value = response.succeeded() ? mine : value_at(response, 1);
+    }
+  }
+
   pb::ArchivedJob first_job_in(const std::string& folder) {
     return decoded<pb::ArchivedJob>(value_at(client_.commit(Txn(client_).get(folder, end_of(folder), 1)), 0));
   }
@@ -93,6 +107,7 @@ class Archive final : public store::Archive {
 
   Client client_;
   Fence reign_;
+  Fence stamp_{.key = "stamp"};
   std::uint64_t seed_ = 0;  // These two are of the job that is being added.
   std::uint32_t chunks_ = 0;
 };

@@ -131,14 +131,16 @@ void Journal::snapshot(journal::Position position, std::uint32_t index, std::str
   }
   if (unfinished_.epoch() == 0) return;
   const std::string folder = chunks_of(unfinished_);
-  auto [txn, checksum] = stage_block(client_, reign(), folder, index, chunk, chunk_seed_);
+  // The reign would not do: a delayed sending could arrive after the next snapshot, and publish this one again.
+  const Fence fence{std::string(head_key), stored_};
+  auto [txn, checksum] = stage_block(client_, fence, folder, index, chunk, chunk_seed_);
   unfinished_.set_chunks(index + 1);
   if (last) {
     txn.put(snapshot_key, unfinished_.SerializeAsString()).erase(snapshots, folder);
     // The batches since the snapshot before this one stay, for the standbys that are still reading them.
     txn.erase(batches, numbered(batches, published_.sequence() + 1));
   }
-  commit_fenced(client_, reign(), txn);
+  commit_fenced(client_, fence, txn);
   chunk_seed_ = checksum;
   if (last) published_ = unfinished_;
 }

@@ -31,6 +31,8 @@ void compact(Client& client, std::int64_t revision, bool waits) {
 bool Upkeep::step() {
   constexpr std::int64_t revisions_worth_it = 1000;
   constexpr std::int64_t bytes_worth_it = 16 * MiB;
+  // A member that is cut off still gives its status, which stands still. A read moves on to one that is not.
+  client_.commit(Txn(client_).get("head"));
   const api::StatusResponse status = status_of(client_);
   const bool has_room = static_cast<std::uint64_t>(status.db_size_in_use()) < client_.place().quota / 2;
   size_ = std::min(size_, status.db_size_in_use());
