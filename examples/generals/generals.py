@@ -102,7 +102,7 @@ class Army:
             child.wait()
 
 
-def serve(army: Army, port: int) -> None:
+def listen(army: Army, port: int) -> ThreadingHTTPServer:
     class Handler(BaseHTTPRequestHandler):
         timeout = 10
 
@@ -134,7 +134,7 @@ def serve(army: Army, port: int) -> None:
         def log_message(self, *_: object) -> None:
             pass
 
-    threading.Thread(target=ThreadingHTTPServer(("127.0.0.1", port), Handler).serve_forever, daemon=True).start()
+    return ThreadingHTTPServer(("127.0.0.1", port), Handler)
 
 
 def main() -> int:
@@ -147,8 +147,9 @@ def main() -> int:
     signal.signal(signal.SIGTERM, signal.default_int_handler)
     signal.signal(signal.SIGUSR1, lambda *_: army.say(f"STRIKE at {shown(time.time())}"))
     try:
-        serve(army, arguments.port + arguments.node)
-        army.arrive()
+        server = listen(army, arguments.port + arguments.node)
+        army.arrive()  # Before the camp is a cluster, an order would make a bag of one server there, and be accepted.
+        threading.Thread(target=server.serve_forever, daemon=True).start()
         army.watch_role()
     except KeyboardInterrupt:
         return 0
