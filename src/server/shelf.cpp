@@ -6,6 +6,7 @@
 #include <charconv>
 #include <ranges>
 
+#include "os/clock.h"
 #include "os/host.h"
 #include "server/chunks.h"
 
@@ -19,6 +20,8 @@ using namespace std::chrono_literals;
 constexpr std::size_t ended_jobs_kept = 32;
 constexpr std::uint64_t ended_bytes_kept = 1 * MiB;
 constexpr std::uint32_t jobs_per_page = 1000;
+// Clients wait meanwhile, and in etcd even the smallest job takes several round trips.
+constexpr Duration longest_turn = 10ms;
 
 [[noreturn]] void refuse_unknown(std::string_view name) {
   throw Error(ErrorCode::unknown_name, fmt::format(R"(There is no job "{}". List them with: taskbag status)", name));
@@ -160,10 +163,12 @@ void Shelf::forget_due() {
   for (const JobId id : std::set(context_.bag().ended_jobs())) {
     if (is_due(context_.bag().job(id)->summary())) forget(id);
   }
+  const Duration deadline = os::uptime() + longest_turn;
   for (auto next = archive_.next_to_forget(); next && is_due(*next); next = archive_.next_to_forget()) {
     const JobId id{next->id()};
     // If the bag has it too, this is the copy from before a retry.
     context_.bag().job(id) != nullptr ? archive_.remove(id) : forget(id);
+    if (os::uptime() > deadline) return tend_.after({});
   }
 }
 
@@ -186,7 +191,9 @@ void Shelf::plan_moves() {
 
 void Shelf::move_some() {
   std::string chunk;
+  const Duration deadline = os::uptime() + longest_turn;
   for (std::size_t written = 0; !moves_.empty() && written < 256 * KiB; written += chunk.size()) {
+    if (written > 0 && os::uptime() > deadline) break;
     Move& move = moves_.front();
     take_chunk(move.pieces, chunk);
     archive_.add_chunk(JobId{move.summary.id()}, move.next_chunk++, chunk);

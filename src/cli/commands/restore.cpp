@@ -7,15 +7,29 @@ namespace taskbag::cli {
 
 namespace {
 
+// The server answers nobody while it stores a slice, and a cluster takes milliseconds for each small job in it.
+void send_in_slices(BagClient& bag, const pb::BackupBlock& block) {
+  constexpr std::size_t slice_bytes = 64 * KiB;
+  pb::Request request;
+  pb::BackupBlock& slice = *request.mutable_restore();
+  std::size_t sent = 0;
+  do {
+    slice.set_offset(block.offset() + sent);
+    slice.set_data(block.data().substr(sent, slice_bytes));
+    sent += slice.data().size();
+    slice.set_is_last(block.is_last() && sent == block.data().size());
+    bag.call(request);
+  } while (sent < block.data().size());
+}
+
 Exit run(const Arguments& arguments, Console& console) {
   BackupReader file(arguments.text("FILE"));
   BagClient bag(arguments, console);
-  pb::Request request;
-  const pb::BackupBlock& block = *request.mutable_restore();
-  bag.call(request);  // An empty block opens it.
+  pb::BackupBlock block;
+  send_in_slices(bag, block);  // An empty block opens it.
   while (!block.is_last()) {
-    *request.mutable_restore() = file.next();
-    bag.call(request);
+    block = file.next();
+    send_in_slices(bag, block);
   }
   console.say(
       fmt::format("Restored {} and {}.\n", os::counted(block.jobs(), "job"), os::counted(block.queues(), "queue")));
