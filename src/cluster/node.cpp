@@ -3,6 +3,7 @@
 #include <fmt/core.h>
 
 #include <algorithm>
+#include <atomic>
 #include <csignal>
 #include <map>
 #include <optional>
@@ -29,6 +30,8 @@ using Role = pb::NodeStatus;
 
 constexpr Duration longest_random_wait = 15ms;
 constexpr Duration rest_after_leading = 1s;
+constexpr Duration longest_log_trouble = 3s;
+constexpr Duration longest_stall = 30s;
 
 std::uint64_t hash_of(const bag::Snapshot& snapshot) {
   std::uint64_t hash = 0;
@@ -161,13 +164,23 @@ struct Node::State {
     etcd::Journal& journal = standby->journal();
     server::Replica replica = standby->take_replica();
     standby.reset();
+    const auto hear = relay<pb::Nodes, std::uint64_t>([this](const pb::Nodes& nodes, std::uint64_t term) {
+      unheard_pulses = 0;
+      hear_from_etcd(nodes, term);
+    });
+    // The pulse has a thread of its own, and would keep a server in the lead that hangs on its disk.
+    const auto on_pulse = [this, hear](const pb::Nodes& nodes, std::uint64_t term) {
+      if (++unheard_pulses > longest_stall / heartbeat_interval) {
+        throw Error(ErrorCode::system, "It has been stuck for too long. Check its disk.");
+      }
+      hear(nodes, term);
+    };
+    unheard_pulses = 0;
     leadership.emplace(
         options, journal,
-        Leadership::Handlers{.on_pulse = relay<pb::Nodes, std::uint64_t>(
-                                 [this](const pb::Nodes& nodes, std::uint64_t term) { hear_from_etcd(nodes, term); }),
-                             .on_end = relay<std::string>([](const std::string& cause) {
-                               throw server::AppendFailed(Error(ErrorCode::conflict, cause));
-                             })});
+        Leadership::Handlers{.on_pulse = on_pulse, .on_end = relay<std::string>([](const std::string& cause) {
+                                                     throw server::AppendFailed(Error(ErrorCode::conflict, cause));
+                                                   })});
     auto archive = etcd::open_archive(journal.client().place(), journal.reign());
     status.set_epoch(number(replica.position.epoch));
     status.set_leader(status.name());
@@ -192,6 +205,11 @@ struct Node::State {
     if (core) status.set_sequence(core->ledger().durable());
     doorway.announce(status);
     heartbeat.after(heartbeat_interval);
+    // No task that prints can end meanwhile, and another node's disk may have room.
+    if (!core || peers.empty() || core->log_trouble().empty()) logs_worked_at = os::uptime();
+    if (os::uptime() - logs_worked_at > longest_log_trouble) {
+      throw server::AppendFailed(Error(ErrorCode::full, core->log_trouble()));
+    }
   }
 
   void sweep() {
@@ -227,6 +245,11 @@ struct Node::State {
     return reply;
   }
 
+  void tell_why_deposed(const std::exception& cause) {
+    status.set_trouble(cause.what());
+    notice(fmt::format("This node no longer leads. {}", cause.what()));
+  }
+
   void run() {
     set_nodes(options.nodes);
     follow();
@@ -237,9 +260,12 @@ struct Node::State {
         loop.run_until([&] { return is_stopping || is_stepping_down; });
         if (core) core->close();
       } catch (const server::AppendFailed& failure) {
-        if (failure.code == ErrorCode::full) core->refuse_new_work(Error(failure.code, failure.what()));
-        status.set_trouble(failure.what());
-        notice(fmt::format("This node no longer leads. {}", failure.what()));
+        // Nothing is refused: even a full etcd may have stored the batch. The next leader knows from the receipts.
+        tell_why_deposed(failure);
+      } catch (const Error& error) {
+        // The archive is in etcd too, and is also read outside of requests.
+        if (!core || error.code() != ErrorCode::unreachable) throw;
+        tell_why_deposed(error);
       }
       is_stepping_down = false;
       if (core) resign();
@@ -263,6 +289,8 @@ struct Node::State {
   Duration random_wait{os::random_id() % longest_random_wait.count()};
   std::uint64_t noted_epoch = 0;
   std::uint64_t stints = 0;  // Rises with each change between leading and following.
+  std::atomic<int> unheard_pulses = 0;
+  Duration logs_worked_at{};
   bool is_stopping = false;
   bool is_stepping_down = false;
 

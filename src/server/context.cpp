@@ -9,6 +9,10 @@
 namespace taskbag::server {
 
 void Context::check_room(std::uint64_t bytes) const {
+  if (ledger.disk_is_full() && !options.node.empty()) {
+    throw Error(ErrorCode::full,
+                "etcd's database is over half its quota, so the bag takes no new work. Take tasks or forget jobs.");
+  }
   if (ledger.disk_is_full()) {
     throw Error(ErrorCode::full, fmt::format("The disk that holds {} is full, so the bag takes no new work. Free some "
                                              "space, take tasks or forget jobs.",

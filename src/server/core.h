@@ -28,6 +28,8 @@ class Core {
   // Makes everything durable, and sends the last replies.
   void close();
   const Ledger& ledger() const { return ledger_; }
+  // Why tasks' output cannot be stored. Empty if it can.
+  const std::string& log_trouble() const { return workers_.log_trouble(); }
   void refuse_new_work(const Error& error) { switchboard_.refuse_new_work(error); }
 
  private:

@@ -163,6 +163,7 @@ class Doorway::State {
     }
     guest->caller.id = ClientId{hello.client()};
     if (!hello.for_node() && usher_.on_client) return hand_over(guest);
+    if (hello.for_node()) guest->link->limit_frames(limits::frame_bytes);  // A read of logs names many tasks.
     Room& room = hello.for_node() ? visitors_ : lobby_;
     room.splice(room.end(), *std::exchange(guest->room, &room), guest);
     if (guest->caller.is_remote || hello.for_node()) guest->link->send(announcement());

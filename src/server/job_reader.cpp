@@ -122,7 +122,9 @@ void JobReader::disconnect(ClientId client) {
 void JobReader::notify(const Ledger::Changes& changes, const std::set<JobId>& logged) {
   if (changes.workers) {
     // What holds a job up may have changed.
-    for (const auto& [id, watchers] : watchers_) stale_.insert(id);
+    for (const auto& [id, watchers] : watchers_) {
+      if (context_.bag().job(id) != nullptr) stale_.insert(id);
+    }
   }
   for (const JobId id : logged) {
     if (watchers_.contains(id)) stale_.insert(id);

@@ -118,8 +118,8 @@ bool WorkerService::store_output(ClientId worker, const pb::Report& report) {
       const bag::Job* job = job_if_held(worker, event.job(), output.task(), output.attempt());
       if (job == nullptr) continue;
       logged_.insert(JobId{event.job()});
-      // What little is left of a full disk is for the journal.
-      if (context_.ledger.disk_is_full()) context_.check_room(0);
+      // What little is left of a full disk is for the journal, unless that is in etcd.
+      if (context_.ledger.disk_is_full() && context_.options.node.empty()) context_.check_room(0);
       if (!job->is_logged_on(context_.options.node)) begin_log(job->id());
       logs_.append(job->id(), output);
     }

@@ -58,3 +58,19 @@ def test_the_tasks_of_a_job_come_in_order_from_several_nodes(bag, cluster):
     (cluster.root / first / "logs/1.log").unlink()
     cluster.start(first)
     assert f"node {first} holds a part of it, and has lost its log file" in bag("log", "j", status=3).stderr
+
+
+def test_a_leader_that_cannot_store_output_steps_down(bag, cluster):
+    cluster.init().start()
+    bag.worker("w")
+    first = cluster.leader()
+    (cluster.root / first / "logs").write_text("in the way")
+    assert bag("run", "--", "echo", "stored").stdout == "stored\n"
+    assert cluster.leader() != first and "no longer leads" in cluster.servers[first].stderr
+
+
+def test_the_log_of_many_tasks_can_be_read(bag, cluster):
+    cluster.init(1).start()
+    bag.worker("w")
+    bag("run", "--name", "j", "--range", "1..600", "--", "echo", "{}")
+    assert bag("log", "j").stdout.split() == [str(number) for number in range(1, 601)]
