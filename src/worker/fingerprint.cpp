@@ -61,7 +61,7 @@ Fingerprints::Start Fingerprints::start(const std::string& directory, const Word
   Start start = list_files(directory, job_env, command);
   std::uint64_t bytes = quick_bytes;
   for (Start::File& file : start.files) {
-    if (file.name.use == NamedFile::Use::output) continue;
+    if (file.name.use == NamedFile::Use::output || file.name.use == NamedFile::Use::likely_output) continue;
     file.stamp = Stamp::of(file.name.path);
     if (file.stamp.kind != Stamp::Kind::regular) continue;
     file.hash = hashes_.remembered(file.stamp);

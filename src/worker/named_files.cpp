@@ -124,9 +124,9 @@ class Collector {
   void add_argument(std::string_view word, std::string_view previous) {
     if (awaits_program_ && word.find('/') == std::string_view::npos && add_from_path(word))
       awaits_program_ = is_wrapper(word);
-    add(word, previous.starts_with('-') && announces_output(previous) ? Use::output : Use::unknown);
+    add(word, previous.starts_with('-') && announces_output(previous) ? Use::likely_output : Use::unknown);
     if (const std::size_t equals = word.find('='); equals != std::string_view::npos) {
-      add(word.substr(equals + 1), announces_output(word.substr(0, equals)) ? Use::output : Use::unknown);
+      add(word.substr(equals + 1), announces_output(word.substr(0, equals)) ? Use::likely_output : Use::unknown);
     }
   }
 

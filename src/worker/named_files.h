@@ -13,7 +13,8 @@ struct NamedFile {
   // Where a file is named twice, the later kind of these counts.
   enum class Use {
     unknown,
-    output,  // It follows `>`, or an option such as -o or --output.
+    likely_output,  // It follows an option such as -o or --output.
+    output,         // It follows `>`.
     program,
   };
 

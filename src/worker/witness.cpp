@@ -54,7 +54,8 @@ void spoil(pb::Result& result, const File& input) {
 
 }  // namespace
 
-pb::Evidence outline(const std::string& directory, const Words& job_env, const pb::Command& command) {
+pb::Evidence outline(const std::string& directory, const Words& job_env, const pb::Command& command,
+                     std::map<std::string, Stamp>* likely_outputs) {
   pb::Evidence evidence;
   std::uint64_t hash = mix(mix(os::hash(directory), static_cast<std::uint64_t>(command.sleep())), command.argv());
   hash = os::hash(command.stderr_file(), os::hash(command.stdout_file(), os::hash(command.stdin_file(), hash)));
@@ -80,6 +81,9 @@ pb::Evidence outline(const std::string& directory, const Words& job_env, const p
   evidence.set_command(hash);
   for (const auto& [path, use] : named_files(directory, Environment(job_env, command), command)) {
     if (use == NamedFile::Use::output || declared.contains(plain(path))) continue;
+    if (use == NamedFile::Use::likely_output && likely_outputs != nullptr) {
+      likely_outputs->emplace(name_within(directory, path), Stamp::of(path));
+    }
     add(name_within(directory, path), use == NamedFile::Use::program ? File::PROGRAM : File::NAMED);
   }
   return evidence;
@@ -88,7 +92,7 @@ pb::Evidence outline(const std::string& directory, const Words& job_env, const p
 Witness::Witness(Order order, FileHashes& hashes)
     : order_(std::move(order)),
       hashes_(hashes),
-      evidence_(outline(order_.directory(), order_.context().env(), order_.command())) {}
+      evidence_(outline(order_.directory(), order_.context().env(), order_.command(), &likely_outputs_)) {}
 
 std::string Witness::path_of(const std::string& name) const { return os::path_from(order_.directory(), name); }
 
@@ -188,6 +192,8 @@ void Witness::after(pb::Result& result, const std::stop_token& stop) {
       read(now, file, stop);
       if (now.kind() != File::ABSENT && !is_unchanged(file, now) && !lists(order_.command().outputs(), file.name()))
         spoil(result, now);
+    } else if (const auto old = likely_outputs_.find(file.name()); old != likely_outputs_.end()) {
+      if (Stamp::of(path_of(file.name())) != old->second) file.set_role(File::BYPRODUCT);
     } else if (file.role() > File::OUTPUT && file.kind() == File::ABSENT &&
                Stamp::of(path_of(file.name())).kind == Stamp::Kind::regular) {
       file.set_role(File::BYPRODUCT);

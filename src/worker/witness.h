@@ -14,7 +14,9 @@ namespace taskbag::worker {
 
 // The hashes of a step's command and variables, and the names and roles of its files: the inputs that must exist come
 // first. No file is read.
-pb::Evidence outline(const std::string& directory, const Words& job_env, const pb::Command& command);
+// `likely_outputs` gets the named files that may well be outputs, and are inputs only if the step leaves them alone.
+pb::Evidence outline(const std::string& directory, const Words& job_env, const pb::Command& command,
+                     std::map<std::string, Stamp>* likely_outputs = nullptr);
 
 // Looks at a step's files before and after one attempt. It may be used on any one thread at a time.
 class Witness {
@@ -37,6 +39,7 @@ class Witness {
 
   Order order_;
   FileHashes& hashes_;
+  std::map<std::string, Stamp> likely_outputs_;  // As they were before the attempt.
   pb::Evidence evidence_;
   std::map<std::string, std::uint64_t> old_outputs_;  // The stamps that the attempt must change.
   std::set<std::string> commands_;

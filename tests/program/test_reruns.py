@@ -251,3 +251,14 @@ def test_a_zombie_cannot_feed_a_dependant(bag, sequel):
     assert "join" not in lines_of(bag / "started")
     bag(*sequel)
     assert lines_of(bag / "all") == ["a", "b"]
+
+
+def test_a_file_after_dash_o_is_an_input_unless_the_step_writes_it(bag):
+    bag.script("unpack", 'cat "$2" > out; date +%N > "$4"; echo ran >> runs')
+    bag.write("flow.yaml", "steps: {a: {run: ./unpack -o x.zip --output log, outputs: out}}")
+    bag.write("log", "from before")
+    for content in "1", "1", "2":
+        bag.write("x.zip", content)
+        bag("run", "flow.yaml")
+        assert lines_of(bag / "out") == [content]
+    assert len(lines_of(bag / "runs")) == 2
