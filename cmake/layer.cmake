@@ -9,6 +9,7 @@ function(taskbag_layer name)
   file(GLOB_RECURSE sources CONFIGURE_DEPENDS ${folder}/*.cpp)
   list(FILTER sources EXCLUDE REGEX "/main\\.cpp$")
   add_library(taskbag_${name} STATIC ${sources})
-  target_include_directories(taskbag_${name} PUBLIC ${view} ${PROJECT_SOURCE_DIR}/include)
+  target_include_directories(taskbag_${name} PUBLIC $<BUILD_INTERFACE:${view}>
+                             $<BUILD_INTERFACE:${PROJECT_SOURCE_DIR}/include>)
   target_link_libraries(taskbag_${name} PUBLIC ${arg_USES})
 endfunction()

@@ -1,4 +1,6 @@
-add_executable(squares squares/squares.cpp)
-target_link_libraries(squares PRIVATE taskbag::taskbag)
+foreach(example squares primes)
+  add_executable(${example} ${example}/${example}.cpp)
+  target_link_libraries(${example} PRIVATE taskbag::taskbag)
+endforeach()
 
 configure_file(generals/generals.py generals COPYONLY)

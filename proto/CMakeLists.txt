@@ -12,5 +12,5 @@ foreach(schema ${schemas})
 endforeach()
 
 add_library(taskbag_proto STATIC ${sources})
-target_include_directories(taskbag_proto SYSTEM PUBLIC ${generated})
+target_include_directories(taskbag_proto SYSTEM PUBLIC $<BUILD_INTERFACE:${generated}>)
 target_link_libraries(taskbag_proto PUBLIC protobuf::libprotobuf-lite)

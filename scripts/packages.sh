@@ -4,7 +4,7 @@
 build_packages=(
   g++ cmake ninja-build ccache mold pkg-config protobuf-compiler python3
   libboost1.81-dev libprotobuf-dev libsqlite3-dev libpugixml-dev libfyaml-dev libcsv-dev zlib1g-dev libxxhash-dev
-  libboost-json1.81-dev libcli11-dev libfmt-dev libssl-dev libnghttp2-dev libzstd-dev
+  libboost-json1.81-dev libcli11-dev libfmt-dev libssl-dev libnghttp2-dev libzstd-dev libmsgpuck-dev
 )
 load_generator_packages=(librabbitmq-dev) # The strict build compiles them too.
 unit_test_packages=(libgtest-dev libgmock-dev librapidcheck-dev "${load_generator_packages[@]}")

@@ -29,6 +29,24 @@ struct PutOptions {
   std::uint32_t retries = 7;       // After that many failures and one more, it goes on the dead list.
 };
 
+// Tasks to put in the same step that finishes another. So they are put once, however often that one is tried.
+class Results {
+ public:
+  struct Entry {
+    std::string queue;
+    std::string payload;
+    PutOptions options;
+  };
+
+  // Throws `bad_input` once they have more than 16M together.
+  void put(std::string_view queue, std::string_view payload, const PutOptions& options = {});
+  const std::vector<Entry>& entries() const { return entries_; }
+
+ private:
+  std::vector<Entry> entries_;
+  std::size_t bytes_ = 0;
+};
+
 // A task that was taken from a queue. It is only leased: the queue gets it back if it is destroyed before it is
 // finished, or if this process dies.
 class Task {
@@ -42,7 +60,7 @@ class Task {
   std::uint32_t attempt() const { return attempt_; }  // From 1.
 
   // Both return once that is durable, and throw `expired` if the lease had been lost to someone else.
-  void finish();
+  void finish(const Results& results = {});
   void fail(std::string_view reason);  // It is tried again after a backoff.
 
  private:
@@ -57,11 +75,13 @@ class Task {
 };
 
 // A connection to a bag. It outlives restarts of the server, and nothing that it sends again takes effect twice.
-// All methods are safe across threads, and throw taskbag::Error.
+// Its copies share the connection. All methods are safe across threads, and throw taskbag::Error.
 class Client {
  public:
   // Throws `unreachable` if there is no server.
   explicit Client(Address address = {});
+
+  const Address& address() const { return address_; }
 
   // Returns once the task is durable. A Producer is much faster for many.
   QueueTaskId put(std::string_view queue, std::string_view payload, const PutOptions& options = {});
@@ -78,6 +98,7 @@ class Client {
 
  private:
   friend class Producer;
+  Address address_;
   std::shared_ptr<client::Taker> taker_;
 };
 

@@ -7,6 +7,7 @@
 #include <string_view>
 
 #include "taskbag/address.h"
+#include "taskbag/client.h"
 #include "taskbag/error.h"
 #include "taskbag/ids.h"
 
@@ -32,9 +33,12 @@ struct ConsumerOptions {
 class Consumer {
  public:
   using Handler = std::function<void(const Message&)>;
+  // What it adds to the results is put if it returns, in the step that finishes the task.
+  using HandlerWithResults = std::function<void(const Message&, Results&)>;
 
   // Throws `unreachable` if there is no server.
   Consumer(Address address, std::string_view queue, Handler handler, ConsumerOptions options = {});
+  Consumer(Address address, std::string_view queue, HandlerWithResults handler, ConsumerOptions options = {});
   ~Consumer();
 
   // Waits until `count` tasks in all are durably finished, or until stop(). Returns how many are.

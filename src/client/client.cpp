@@ -1,11 +1,26 @@
 #include "taskbag/client.h"
 
+#include <fmt/core.h>
+
 #include "bag/strings.h"
 #include "client/taker.h"
+#include "os/text.h"
 
 namespace taskbag {
 
 using client::Taker;
+
+void Results::put(std::string_view queue, std::string_view payload, const PutOptions& options) {
+  constexpr std::size_t framing = 64;
+  const std::size_t bytes = bytes_ + queue.size() + payload.size() + framing;
+  if (bytes > limits::payload_bytes) {
+    throw Error(ErrorCode::bad_input,
+                fmt::format("One task's results can have at most {} together. Put them in files, and send the names.",
+                            os::format_size(limits::payload_bytes)));
+  }
+  bytes_ = bytes;
+  entries_.push_back({std::string(queue), std::string(payload), options});
+}
 
 Task& Task::operator=(Task&& other) noexcept {
   if (this == &other) return *this;
@@ -20,11 +35,11 @@ Task& Task::operator=(Task&& other) noexcept {
 
 Task::~Task() { Taker::give_back(*this); }
 
-void Task::finish() { Taker::settle({this, 1}, std::nullopt); }
+void Task::finish(const Results& results) { Taker::settle({this, 1}, std::nullopt, results); }
 
 void Task::fail(std::string_view reason) { Taker::settle({this, 1}, reason); }
 
-Client::Client(Address address) : taker_(std::make_shared<Taker>(std::move(address))) {}
+Client::Client(Address address) : address_(std::move(address)), taker_(std::make_shared<Taker>(address_)) {}
 
 QueueTaskId Client::put(std::string_view queue, std::string_view payload, const PutOptions& options) {
   client::check_payload(payload);

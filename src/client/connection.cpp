@@ -3,6 +3,7 @@
 #include <fmt/core.h>
 #include <unistd.h>
 
+#include "bag/strings.h"
 #include "os/host.h"
 #include "os/text.h"
 
@@ -23,6 +24,12 @@ pb::Put empty_put(std::string_view queue, const PutOptions& options) {
   if (options.start_at) put.set_start_at(to_micros(*options.start_at));
   if (options.expires_at) put.set_expires_at(std::max<std::int64_t>(to_micros(*options.expires_at), 1));
   return put;
+}
+
+void add_results(pb::Settle& settle, const Results& results) {
+  for (const auto& [queue, payload, options] : results.entries()) {
+    bag::append(*(*settle.add_puts() = empty_put(queue, options)).mutable_payloads(), payload);
+  }
 }
 
 Connection::Connection(Address address, Handlers handlers)
@@ -124,12 +131,25 @@ void Connection::settle(pb::Settle settle, Session::Callback callback) {
   bag::Numbers ending = settle.done();
   ending.MergeFrom(settle.failed());
   auto answered = [this, queue = settle.queue(), ending, callback = std::move(callback)](pb::Reply& reply) {
-    forget(queue, ending);
+    if (reply.has_failure()) {
+      fail_instead(queue, ending, reply.failure().message());
+    } else {
+      forget(queue, ending);
+    }
     if (callback) callback(reply);
   };
   pb::Request request;
   *request.mutable_settle() = std::move(settle);
   session_.request(std::move(request), std::move(answered));
+}
+
+// Results that are refused leave their task unfinished, and it must not stay leased for ever.
+void Connection::fail_instead(const std::string& queue, const bag::Numbers& spans, const std::string& why) {
+  pb::Request request;
+  request.mutable_settle()->set_queue(queue);
+  *request.mutable_settle()->mutable_failed() = spans;
+  request.mutable_settle()->set_error(why);
+  session_.request(std::move(request), [this, queue, spans](pb::Reply&) { forget(queue, spans); });
 }
 
 // This is never sent twice, because the same attempt may be given out again. After a broken connection the leases are

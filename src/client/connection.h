@@ -17,6 +17,7 @@ namespace taskbag::client {
 // Throws `bad_input` if the payload is past the limit.
 void check_payload(std::string_view payload);
 pb::Put empty_put(std::string_view queue, const PutOptions& options);
+void add_results(pb::Settle& settle, const Results& results);
 
 // A session with a thread of its own, for callers that block, and the queue leases that it holds.
 // Everything but lock() and thread() needs the lock, which the handlers already have.
@@ -57,6 +58,7 @@ class Connection {
   void on_connect();
   void on_push(pb::Reply& reply);
   void on_failure(const Error& error);
+  void fail_instead(const std::string& queue, const bag::Numbers& spans, const std::string& why);
   void forget(const std::string& queue, const bag::Numbers& spans);
 
   Handlers handlers_;

@@ -29,7 +29,7 @@ Address patient(Address address) {
 // The inbox has a lock of its own, so that a handler's thread does not wait for the network between two tasks.
 // Whoever needs both takes the connection's first.
 struct Consumer::State {
-  State(Address address, std::string_view queue_name, Handler task_handler, ConsumerOptions consumer_options)
+  State(Address address, std::string_view queue_name, HandlerWithResults task_handler, ConsumerOptions consumer_options)
       : queue(queue_name),
         handler(std::move(task_handler)),
         options(std::move(consumer_options)),
@@ -114,11 +114,11 @@ struct Consumer::State {
       // A task that has been out before may be one that kills its consumer, and must be blamed if it does so again.
       if (item.message.attempt > 1)
         report_with([&](pb::Settle& settle) { add_lease(*settle.mutable_started(), item.message); });
-      const bool ok = run(item.message);
+      const bool is_left_to_report = run(item.message);
       lock.lock();
       --running;
       ++credit_owed;
-      if (ok) add_lease(done, item.message);
+      if (is_left_to_report) add_lease(done, item.message);
       if (reports > 0) continue;  // The answer to that one sends the next.
       lock.unlock();
       report_with([](pb::Settle&) {});
@@ -126,11 +126,18 @@ struct Consumer::State {
     }
   }
 
+  // True if the task is done and has no results. The others are reported here.
   bool run(const Message& message) {
     std::string error = "The handler threw something that is not a std::exception.";
     try {
-      handler(message);
-      return true;
+      Results results;
+      handler(message, results);
+      if (results.entries().empty()) return true;
+      report_with([&](pb::Settle& settle) {
+        add_lease(*settle.mutable_done(), message);
+        client::add_results(settle, results);
+      });
+      return false;
     } catch (const std::exception& exception) {
       error = std::string_view(exception.what()).substr(0, limits::tail_bytes);
     } catch (...) {
@@ -153,7 +160,8 @@ struct Consumer::State {
   // Needs the connection's lock.
   void report(pb::Settle settle) {
     std::unique_lock lock(mutex);
-    settle.mutable_done()->Swap(&done);
+    // A step with results takes effect whole or not at all, so no other task goes with it.
+    if (settle.puts().empty()) settle.mutable_done()->Swap(&done);
     const std::uint64_t credit = stopping ? 0 : std::exchange(credit_owed, 0);
     const bool has_news = settle.ByteSizeLong() > 0;
     reports += has_news ? 1 : 0;
@@ -175,7 +183,7 @@ struct Consumer::State {
   }
 
   const std::string queue;
-  const Handler handler;
+  const HandlerWithResults handler;
   ConsumerOptions options;
   const Duration last_patience;  // How long the destructor waits for a server to take the last results.
 
@@ -195,6 +203,11 @@ struct Consumer::State {
 };
 
 Consumer::Consumer(Address address, std::string_view queue, Handler handler, ConsumerOptions options)
+    : Consumer(
+          std::move(address), queue, [handler = std::move(handler)](const Message& task, Results&) { handler(task); },
+          std::move(options)) {}
+
+Consumer::Consumer(Address address, std::string_view queue, HandlerWithResults handler, ConsumerOptions options)
     : state_(std::make_unique<State>(std::move(address), queue, std::move(handler), std::move(options))) {
   State& state = *state_;
   auto lock = state.connection.lock();

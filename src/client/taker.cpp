@@ -137,11 +137,12 @@ void Taker::hand_out(const pb::Delivery& delivery) {
   connection_.give_back(delivery.queue(), unwanted);
 }
 
-void Taker::settle(std::span<Task> tasks, std::optional<std::string_view> error) {
+void Taker::settle(std::span<Task> tasks, std::optional<std::string_view> error, const Results& results) {
   if (tasks.empty()) return;
   const std::shared_ptr<Taker> taker = tasks.front().taker_;
   pb::Settle settle;
   settle.set_queue(tasks.front().queue_);
+  add_results(settle, results);
   if (error) settle.set_error(std::string(error->substr(0, limits::tail_bytes)));
   for (const Task& task : tasks) {
     if (!task.taker_) throw Error(ErrorCode::bad_input, "A task can be finished or failed only once.");

@@ -18,7 +18,7 @@ class Taker : public std::enable_shared_from_this<Taker> {
   std::vector<Task> take(const std::string& queue, std::size_t most, Duration timeout);
   std::optional<std::string> read(const std::string& queue, Duration timeout);
   // Fails the tasks if there is an error, and else finishes them.
-  static void settle(std::span<Task> tasks, std::optional<std::string_view> error);
+  static void settle(std::span<Task> tasks, std::optional<std::string_view> error, const Results& results = {});
   static void give_back(Task& task);
 
  private:
