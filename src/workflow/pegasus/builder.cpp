@@ -104,6 +104,7 @@ Graph Builder::finish(const Hierarchy::Paths& catalogs, Catalog outer) {
   std::vector<const Kind*> kinds(recipes_.size());
   for (const auto& [kind, index] : recipes_) kinds[index] = &kind;
   std::vector<Additions> additions;
+  additions.reserve(graph_.recipes.size());
   for (Recipe& recipe : graph_.recipes) {
     additions.push_back(at(recipe.place, [&] { return complete(*kinds[additions.size()], recipe); }));
   }
