@@ -1,3 +1,4 @@
+#include <google/protobuf/message_lite.h>  // First, or clang-tidy confuses the one in net/frame.h with gtest's.
 #include <sys/wait.h>
 #include <unistd.h>
 
