@@ -25,14 +25,15 @@ void Election::begin_reign(const pb::Reign& reign, Duration now) {
 void Election::saw(const pb::Reign& reign, std::uint64_t pulse, Duration now) {
   const bool is_first = !std::exchange(is_seen_, true);
   if (reign.epoch() < reign_.epoch() && now - heard_ < longest_silence) return;  // It was read before the news came.
-  if (reign.epoch() != reign_.epoch()) {
-    begin_reign(reign, now);
-  } else if (!is_first && pulse != pulse_ && (pulse != pulse_ + 1 || now - pulsed_ < longest_silence)) {
+  if (is_first || reign.epoch() != reign_.epoch()) {
+    if (reign.epoch() != reign_.epoch()) begin_reign(reign, now);
+    pulse_ = pulse;
+  } else if (pulse != pulse_ && (pulse != pulse_ + 1 || now - pulsed_ < longest_silence)) {
     // One more pulse, seen late, may be the last that a dead leader wrote.
     pulsed_ = now;
     has_pulsed_ = true;
+    pulse_ = pulse;
   }
-  pulse_ = pulse;
   if (!gone_ && (reign.epoch() == 0 || reign.node() == self_)) gone_ = now;
 }
 

@@ -43,7 +43,8 @@ class JsonWriter final : public Writer {
   void add(Null /*null*/) { bytes_ += "null"; }
   void add(double number) {
     if (!std::isfinite(number)) throw Error(ErrorCode::bad_input, fmt::format("JSON cannot hold {}.", number));
-    fmt::format_to(std::back_inserter(bytes_), "{:#}", number);
+    const std::string text = fmt::format("{}", number);
+    bytes_.append(text).append(text.find_first_of(".e") == std::string::npos ? ".0" : "");
   }
   void add(std::string_view text) {
     if (boost::nowide::utf::convert_string<char>(text.begin(), text.end()) != text) {
