@@ -20,8 +20,8 @@ from pathlib import Path
 LATEST_S = 2  # An army that cannot strike within this of the time does not strike at all.
 LONGEST_BODY = 100
 
-# An order is one task, so it is held whole or not at all. Whichever army gets it gives each army its own task. It may
-# run twice, and the keys then keep it from giving any twice. An army's worker knows whom to signal.
+# An order is one task, so it is held whole or not at all. It gives each army a task of its own. It runs more than
+# once, and the keys keep it from giving any twice. An army's worker knows whom to signal.
 RELAY = """
 for army in 0 1 2; do
   "$ARMY_TASKBAG" submit --dir "$ARMY_CAMP" --key "$1-$army" --name "strike-$army" --on "army-$army" \
@@ -56,6 +56,8 @@ class Army:
         self._camp = camp.resolve()
         self._first_port = first_port
         self._taskbag = find_taskbag()
+        self._env = os.environ | {
+            "ARMY_PID": str(os.getpid()), "ARMY_CAMP": str(self._camp), "ARMY_TASKBAG": self._taskbag}
         self._children: list[subprocess.Popen[bytes]] = []
 
     def say(self, text: str) -> None:
@@ -74,11 +76,10 @@ class Army:
                 addresses = [f"127.0.0.1:{self._first_port + 3 * army}" for army in (1, 2, 3)]
                 if (done := self.taskbag("cluster", "init", *addresses)).returncode != 0:
                     sys.exit(done.stderr)
-        env = os.environ | {"ARMY_PID": str(os.getpid()), "ARMY_CAMP": str(self._camp), "ARMY_TASKBAG": self._taskbag}
         node = str(self._camp / self.node)
-        for command in ["server"], ["worker", "--name", self.name, "--slots", "4"]:
+        for command in ["server", "--lease", "5s"], ["worker", "--name", self.name, "--slots", "4"]:
             falls_with_us = ["setpriv", "--pdeathsig", "KILL", self._taskbag, *command, "--dir", node]
-            self._children.append(subprocess.Popen(falls_with_us, env=env, start_new_session=True))
+            self._children.append(subprocess.Popen(falls_with_us, env=self._env, start_new_session=True))
 
     def watch_role(self) -> None:
         while all(child.poll() is None for child in self._children):
@@ -92,9 +93,13 @@ class Army:
     def order(self, when: float) -> str:
         """Returns why a majority does not hold the order, or nothing if it does."""
         start, end = f"{when:.3f}", f"{when + LATEST_S:.3f}"
-        done = self.taskbag("submit", "--name", "order", "--retries", "5", "--expires", end,
-                            "--", "sh", "-ec", RELAY, "order", uuid.uuid4().hex, start, end)
-        return done.stderr if done.returncode != 0 else ""
+        relay = ["sh", "-ec", RELAY, "order", uuid.uuid4().hex, start, end]
+        done = self.taskbag("submit", "--name", "order", "--retries", "5", "--expires", end, "--", *relay)
+        if done.returncode != 0:
+            return done.stderr
+        # The army that has taken that task may fall, and it would take a lease's time to move.
+        subprocess.run(relay, env=self._env, cwd="/", capture_output=True)
+        return ""
 
     def leave(self) -> None:
         for child in reversed(self._children):

@@ -110,7 +110,8 @@ def test_no_rows_make_an_empty_job_and_a_warning(any_bag):
 def test_a_dry_run_prints_the_commands_and_leaves_no_trace(bag):
     sweep = ["--dry-run", "--param", "p=a b,c", "--", "touch", "{}"]
     assert output(bag, *sweep) == "touch 'a b'\ntouch c\n"
-    assert json.loads(output(bag, "--json", *sweep))["jobs"][0]["tasks"][0] == {"task": "1", "argv": ["touch", "a b"]}
+    first = json.loads(output(bag, "--json", *sweep))["jobs"][0]["tasks"][0]
+    assert first == {"task": "1", "argv": ["touch", "a b"], "why": None}
     assert list(bag.cwd.iterdir()) == []
 
 
