@@ -2,12 +2,10 @@
 
 #include <fcntl.h>
 #include <fmt/format.h>
-#include <netdb.h>
 #include <poll.h>
 #include <sys/socket.h>
 
 #include <algorithm>
-#include <array>
 
 #include "cluster/certificates.h"
 #include "cluster/membership.h"
@@ -36,19 +34,6 @@ void mark_started(const fs::path& directory) {
   if (has_had_member(directory)) return;
   os::open_file(directory / started_mark, O_WRONLY | O_CREAT);
   os::sync_directory(directory);
-}
-
-// etcd listens on no name.
-std::string numeric_address(const std::string& host) {
-  const addrinfo hints{.ai_socktype = SOCK_STREAM};
-  addrinfo* found = nullptr;
-  std::array<char, NI_MAXHOST> number{};
-  if (const int error = ::getaddrinfo(host.c_str(), nullptr, &hints, &found)) {
-    throw Error(ErrorCode::bad_input, fmt::format("Cannot find the host {}: {}.", host, ::gai_strerror(error)));
-  }
-  ::getnameinfo(found->ai_addr, found->ai_addrlen, number.data(), number.size(), nullptr, 0, NI_NUMERICHOST);
-  ::freeaddrinfo(found);
-  return number.data();
 }
 
 bool becomes(const os::Fd& socket, short event) {
@@ -126,7 +111,7 @@ bool has_had_member(const fs::path& directory) {
 Member::Member(Config config, const std::string& host, Handlers handlers)
     : config_(std::move(config)),
       program_(find_etcd()),
-      address_(numeric_address(host)),
+      address_(net::numeric_address(host)),  // etcd listens on no name.
       handlers_(std::move(handlers)),
       process_(EtcdProcess::adopt(config_.directory)) {
   if (process_ && !has_data()) {

@@ -7,6 +7,7 @@
 #include <sys/socket.h>
 
 #include <algorithm>
+#include <array>
 #include <cerrno>
 #include <charconv>
 #include <cstring>
@@ -68,6 +69,13 @@ std::string Endpoint::text() const {
 void set_silence_limit(const os::Fd& socket, Duration time) {
   const auto milliseconds = static_cast<int>(std::min<std::int64_t>(time / std::chrono::milliseconds(1), INT32_MAX));
   ::setsockopt(socket.get(), IPPROTO_TCP, TCP_USER_TIMEOUT, &milliseconds, sizeof milliseconds);
+}
+
+std::string numeric_address(const std::string& host) {
+  const Addresses address = look_up({host}, ErrorCode::bad_input);
+  std::array<char, NI_MAXHOST> number{};
+  ::getnameinfo(address->ai_addr, address->ai_addrlen, number.data(), number.size(), nullptr, 0, NI_NUMERICHOST);
+  return number.data();
 }
 
 os::Fd listen_on(Endpoint& endpoint) {

@@ -23,6 +23,9 @@ struct Endpoint {
 // It is 15 s at first.
 void set_silence_limit(const os::Fd& socket, Duration time);
 
+// The host's first address, in digits. Throws `bad_input` if it has none.
+std::string numeric_address(const std::string& host);
+
 // Port 0 takes a free one, and `endpoint` then names it. Throws if it cannot listen there.
 os::Fd listen_on(Endpoint& endpoint);
 
