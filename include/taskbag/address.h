@@ -4,6 +4,7 @@
 #include <filesystem>
 #include <functional>
 #include <optional>
+#include <string>
 
 #include "taskbag/units.h"
 
@@ -19,6 +20,9 @@ struct Address {
   std::filesystem::path directory;
   // The file that holds a remote bag's addresses and key. It goes before `directory`.
   std::filesystem::path access;
+  // An amqp:// or amqps:// URL, for queues and calls on RabbitMQ in place of a bag. If the address names none of these
+  // three, $TASKBAG_BROKER goes before all else.
+  std::string broker;
   // How long to wait for a server at first: by default not at all for a local bag, and 10 s for a remote one.
   std::optional<Duration> first_patience;
   // How long to wait for a server to come back after a connection has broken.

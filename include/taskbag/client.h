@@ -20,8 +20,6 @@ namespace client {
 class Taker;
 }
 
-inline constexpr Duration forever = Duration::max();
-
 struct PutOptions {
   int priority = 0;  // Higher goes first.
   std::optional<Time> start_at;

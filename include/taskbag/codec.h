@@ -45,6 +45,8 @@ class Reader {
 class Codec {
  public:
   virtual ~Codec() = default;
+  // It travels with each remote call, so that the server answers in kind.
+  virtual std::string_view name() const = 0;
   // It appends to `bytes`.
   virtual std::unique_ptr<Writer> writer(std::string& bytes) const = 0;
   virtual std::unique_ptr<Reader> reader(std::string_view bytes) const = 0;

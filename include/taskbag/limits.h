@@ -28,6 +28,11 @@ inline constexpr std::size_t evidence_bytes = 2 * MiB;    // The names and hashe
 inline constexpr std::size_t input_file_bytes = 1 * GiB;  // A workflow or a table, once unpacked.
 inline constexpr std::size_t tail_bytes = 512;            // The end of stderr, kept with a result that is not ok.
 
+inline constexpr std::size_t method_bytes = 16 * KiB;    // A remote method's name with its types.
+inline constexpr std::size_t open_calls = 1'000'000;     // Of one client.
+inline constexpr std::size_t open_call_bytes = 1 * GiB;  // Their arguments together.
+inline constexpr std::size_t relayed_bytes = 512 * MiB;  // Calls that wait in a bag for busy servers.
+
 inline constexpr std::size_t plan_tasks = 200'000;
 inline constexpr std::size_t plan_workflows = 1'000;
 
@@ -38,6 +43,7 @@ inline constexpr Duration rejoin = std::chrono::milliseconds(1500);
 inline constexpr Duration receipt_lifetime = std::chrono::hours(1);
 inline constexpr Duration key_lifetime = std::chrono::hours(24);
 inline constexpr std::size_t keys = 1'000'000;  // Idempotency keys. Beyond that the oldest go early.
+inline constexpr Duration answer_lifetime = std::chrono::hours(24);
 inline constexpr Duration restore_silence = std::chrono::minutes(1);
 
 }  // namespace taskbag::limits

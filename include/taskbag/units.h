@@ -9,6 +9,8 @@ namespace taskbag {
 using Duration = std::chrono::microseconds;
 using Time = std::chrono::sys_time<Duration>;
 
+inline constexpr Duration forever = Duration::max();
+
 // Messages and stored records hold times as microseconds since the epoch.
 constexpr std::int64_t to_micros(Time time) { return time.time_since_epoch().count(); }
 constexpr Time from_micros(std::int64_t micros) { return Time{Duration{micros}}; }

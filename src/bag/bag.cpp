@@ -158,7 +158,7 @@ void Bag::apply(pb::Record record) {
     case pb::Record::kRevive:
       for (pb::Piece& piece : *record.mutable_revive()->mutable_pieces()) restore_job(std::move(piece));
       break;
-    case pb::Record::KIND_NOT_SET:
+    default:
       refuse_unknown_kind();
   }
 }
@@ -315,7 +315,7 @@ void Bag::restore(pb::Piece piece) {
     case pb::Piece::kJob:
       restore_job(std::move(piece));
       break;
-    case pb::Piece::KIND_NOT_SET:
+    default:
       refuse_unknown_kind();
   }
 }

@@ -4,6 +4,7 @@
 #include <unistd.h>
 
 #include "bag/strings.h"
+#include "client/patience.h"
 #include "os/host.h"
 #include "os/text.h"
 
@@ -48,11 +49,7 @@ bool Connection::wait(Lock& lock, const std::function<bool()>& done, Duration ti
   if (done()) return true;
   session_.revive();
   const auto is_over = [&, failures = failures_] { return failures_ != failures || done(); };
-  if (timeout >= std::chrono::years(100)) {
-    changed_.wait(lock, is_over);
-  } else if (!changed_.wait_for(lock, timeout, is_over)) {
-    return false;
-  }
+  if (!wait_for(changed_, lock, timeout, is_over)) return false;
   if (!done()) throw Error(*last_failure_);
   return true;
 }

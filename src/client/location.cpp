@@ -18,6 +18,10 @@ std::filesystem::path default_directory() {
 }
 
 Address client::locate(Address address) {
+  if (const char* named = std::getenv("TASKBAG_BROKER");
+      named != nullptr && address.directory.empty() && address.access.empty() && address.broker.empty()) {
+    address.broker = named;
+  }
   if (address.directory.empty()) {
     address.directory = default_directory();
     if (const char* named = std::getenv("TASKBAG_ACCESS"); named != nullptr && address.access.empty()) {

@@ -1,5 +1,7 @@
 #include "client/loop_thread.h"
 
+#include <utility>
+
 namespace taskbag::client {
 
 namespace {
@@ -27,13 +29,18 @@ bool LoopThread::visit(const std::function<bool()>& done) {
   const std::scoped_lock lock(mutex_);
   guest_ = std::thread::id();
   ++visits_;
-  if (is_asleep_) guest_left_.notify_one();
+  if (is_asleep_ || is_summoned_) guest_left_.notify_one();
   return true;
 }
 
 void LoopThread::nudge() {
   const std::thread::id guest = guest_;
   if (guest != std::thread::id() && guest != std::this_thread::get_id()) loop_.post([] {});
+}
+
+void LoopThread::summon() {
+  const std::scoped_lock lock(mutex_);
+  if (!std::exchange(is_summoned_, true)) guest_left_.notify_one();
 }
 
 void LoopThread::serve() {
@@ -48,13 +55,15 @@ bool LoopThread::stand_by() {
   std::unique_lock lock(mutex_);
   while (!is_stopping_) {
     const std::uint64_t seen = visits_;
-    guest_left_.wait_for(lock, absence);
+    const auto is_wanted = [&] { return is_stopping_ || (is_summoned_ && guest_ == std::thread::id()); };
+    if (guest_left_.wait_for(lock, absence, is_wanted)) break;
     if (visits_ != seen) continue;
     if (guest_ == std::thread::id()) break;
     is_asleep_ = true;
     guest_left_.wait(lock, [&] { return visits_ != seen || is_stopping_; });
     is_asleep_ = false;
   }
+  is_summoned_ = false;
   return !is_stopping_;
 }
 

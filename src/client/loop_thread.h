@@ -22,6 +22,8 @@ class LoopThread {
   // Whoever makes `done` hold must then call nudge().
   bool visit(const std::function<bool()>& done);
   void nudge();
+  // Has the background thread take the loop back now, or as soon as the guest has left.
+  void summon();
 
  private:
   void serve();
@@ -33,6 +35,7 @@ class LoopThread {
   std::condition_variable guest_left_;
   std::uint64_t visits_ = 0;
   bool is_asleep_ = false;
+  bool is_summoned_ = false;
   std::atomic<bool> is_stopping_ = false;
   std::thread thread_;
 };

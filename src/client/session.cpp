@@ -60,6 +60,10 @@ void Session::request_here(pb::Request request, Callback callback) {
   if (welcomed_) enter({.request = std::move(request), .callback = std::move(callback)});
 }
 
+void Session::tell(const pb::Request& request) {
+  if (welcomed_) link().send(request);
+}
+
 pb::Reply Session::call(pb::Request request, std::vector<pb::Tasks> staged) {
   // Shared, because an error may come out of the loop while the request is still pending.
   const auto answer = std::make_shared<std::optional<pb::Reply>>();
@@ -200,8 +204,10 @@ void Session::disconnect() {
   link_.reset();
   heartbeat_.cancel();
   std::erase_if(pending_, [](const auto& entry) { return !entry.second.lasting; });
-  if (std::exchange(welcomed_, false)) start_waiting(address_.patience);
   retry_.after(2ms);
+  if (!std::exchange(welcomed_, false)) return;
+  start_waiting(address_.patience);
+  if (handlers_.on_disconnect) handlers_.on_disconnect();
 }
 
 void Session::fail(const Error& error) {

@@ -31,6 +31,8 @@ class Session {
     std::function<void(const Error&)> on_failure;
     // A remote bag has had no leader for a while, and the session waits on. Called once for each such time.
     std::function<void(const Error&)> on_waiting;
+    // A connection has ended. The session looks for the next.
+    std::function<void()> on_disconnect;
   };
 
   Session(net::Loop& loop, Address address, Handlers handlers = {}, pb::Scope scope = pb::ADMIN);
@@ -42,6 +44,8 @@ class Session {
   std::uint64_t request(pb::Request request, Callback callback = {}, std::vector<pb::Tasks> staged = {});
   // For what belongs to one connection. It is dropped, unanswered, if that is broken or breaks.
   void request_here(pb::Request request, Callback callback = {});
+  // The same, for what is never answered.
+  void tell(const pb::Request& request);
   // Runs the loop until the answer is there, and throws a refusal. Not for use inside a handler.
   pb::Reply call(pb::Request request, std::vector<pb::Tasks> staged = {});
 

@@ -149,6 +149,7 @@ class JsonReader final : public Reader {
 
 class Json final : public Codec {
  public:
+  std::string_view name() const override { return "json"; }
   std::unique_ptr<Writer> writer(std::string& bytes) const override { return std::make_unique<JsonWriter>(bytes); }
   std::unique_ptr<Reader> reader(std::string_view bytes) const override { return std::make_unique<JsonReader>(bytes); }
 };

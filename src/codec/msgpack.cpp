@@ -100,6 +100,7 @@ class PackReader final : public Reader {
 
 class MessagePack final : public Codec {
  public:
+  std::string_view name() const override { return "msgpack"; }
   std::unique_ptr<Writer> writer(std::string& bytes) const override { return std::make_unique<PackWriter>(bytes); }
   std::unique_ptr<Reader> reader(std::string_view bytes) const override { return std::make_unique<PackReader>(bytes); }
 };
