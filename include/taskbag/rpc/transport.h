@@ -67,7 +67,7 @@ class Route {
   virtual ~Route() = default;
 
   // Does not wait for the network. Empty if the call is on its way, and else why the route is `offline`.
-  // With `is_alone`, attend() follows.
+  // It throws an Error for a call that is `refused` here and now. With `is_alone`, attend() follows.
   virtual std::optional<std::string> send(const Request& request, bool is_alone) = 0;
   // A thread with the only open call has nothing to do until `done`. A route may do its own work on that thread
   // meanwhile, which saves waking another. It can return early, and must by the `timeout`.
@@ -77,7 +77,7 @@ class Route {
 // One server's end. Safe across threads. It waits for a lost broker to come back.
 class Station {
  public:
-  // It does not throw. The request's id and queue are of no meaning to it.
+  // It does not throw. The request names its queue, and its timeout is the time that is left.
   using Handler = std::function<void(const Request&, Answer&)>;
 
   struct Size {
