@@ -4,13 +4,14 @@ import argparse
 import signal
 import sys
 
-from . import cluster, endurance, latency, memory, planner, queue, sharing, spawn, startup, sweep, workflows
+from . import cluster, endurance, latency, memory, planner, queue, rpc, sharing, spawn, startup, sweep, workflows
 from .figures import table
 from .process import Failure
 
 BENCHMARKS = {
     "queue": queue.measure,
     "latency": latency.measure,
+    "rpc": rpc.measure,
     "spawn": spawn.measure,
     "startup": startup.measure,
     "memory": memory.measure,

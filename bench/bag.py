@@ -11,8 +11,8 @@ PAYLOAD_BYTES = 100
 
 
 @contextmanager
-def server_in(directory: Path) -> Iterator[Process]:
-    with Process(directory, TASKBAG, "server") as server:
+def server_in(directory: Path, *options: Argument) -> Iterator[Process]:
+    with Process(directory, TASKBAG, "server", *options) as server:
         server.wait_until(lambda: "taskbag: ready" in server.stderr())
         yield server
 

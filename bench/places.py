@@ -7,13 +7,15 @@ from contextlib import contextmanager
 from pathlib import Path
 
 BUILD = Path(os.environ.get("TASKBAG_BUILD", "build")).resolve()
-SHARED = Path(__file__).resolve().parents[2] / "shared"
+ROOT = Path(__file__).resolve().parents[1]
+SHARED = ROOT.parent / "shared"
 TASKBAG = BUILD / "taskbag"
 PEER_LOAD = BUILD / "bench/peer_load"
 SHARING_LOAD = BUILD / "bench/sharing_load"
 DEBIAN_REDIS = BUILD / "peers/debian/usr/bin/redis-server"
 CONDA_REDIS = BUILD / "peers/conda/bin/redis-server"
 RABBITMQ = BUILD / "peers/rabbitmq"
+NATS = BUILD / "peers/nats/usr/sbin/nats-server"
 GEARMAN = BUILD / "peers/debian/usr/sbin/gearmand"
 PARALLEL = BUILD / "peers/debian/usr/bin/parallel"
 

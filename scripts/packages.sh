@@ -77,9 +77,10 @@ fetch_from_conda() {
   micromamba create --quiet --yes --prefix "$1" --channel conda-forge "$2" || echo "dev: going on without it" >&2
 }
 
-# Puts Debian's peers under DIRECTORY/debian, and beside them a newer Redis and RabbitMQ than Debian has.
+# Puts Debian's peers under DIRECTORY/debian and DIRECTORY/nats, and beside them a newer Redis and RabbitMQ.
 unpack_peers() {
   unpack "$1/debian" "${peer_packages[@]}"
+  unpack "$1/nats" nats-server
   fetch_from_conda "$1/conda" redis-server
   fetch_from_conda "$1/rabbitmq" rabbitmq-server=4.2
 }

@@ -1,4 +1,4 @@
-// Does to a peer what `taskbag bench queue` and `taskbag bench latency` do to taskbag, and prints the same JSON.
+// Does to a peer what `taskbag bench queue`, `latency` and `rpc` do to taskbag, and prints the same JSON.
 // It speaks each protocol directly, so that no client library holds the server back.
 
 #include <fmt/core.h>
@@ -12,6 +12,7 @@
 #include <thread>
 #include <vector>
 
+#include "echo.h"
 #include "peer.h"
 
 namespace taskbag::bench {
@@ -20,6 +21,11 @@ namespace {
 using Clock = std::chrono::steady_clock;
 
 double seconds_since(Clock::time_point start) { return std::chrono::duration<double>(Clock::now() - start).count(); }
+
+double percentile(std::vector<double> samples, std::size_t rank) {
+  std::ranges::sort(samples);
+  return samples.at(samples.size() * rank / 100);
+}
 
 void measure_throughput(Peer& peer, const Load& load) {
   const Progress& progress = peer.progress();
@@ -53,9 +59,29 @@ void measure_latency(Peer& peer, const Load& load) {
     micros.push_back(seconds_since(start) * 1e6);
     while (std::min(progress.accepted, progress.finished) < progress.submitted) peer.exchange();
   }
-  std::ranges::sort(micros);
-  const auto percentile = [&](std::size_t rank) { return micros.at(micros.size() * rank / 100); };
-  fmt::print("{{\"p50_us\": {:.1f}, \"p99_us\": {:.1f}}}\n", percentile(50), percentile(99));
+  fmt::print("{{\"p50_us\": {:.1f}, \"p99_us\": {:.1f}}}\n", percentile(micros, 50), percentile(micros, 99));
+}
+
+// Pipelined calls, and then some one at a time.
+void measure_calls(Echo& echo, const Load& load) {
+  if (load.tasks < 1 || load.window < 1) throw std::invalid_argument("CALLS and WINDOW must be at least 1.");
+  const Progress& progress = echo.progress();
+  const auto start = Clock::now();
+  while (progress.finished < load.tasks) {
+    const std::int64_t room = load.window - (progress.submitted - progress.finished);
+    if (room >= load.window / 4) echo.submit(std::min(room, load.tasks - progress.submitted));
+    echo.exchange();
+  }
+  const double rate = static_cast<double>(load.tasks) / seconds_since(start);
+  std::vector<double> micros(static_cast<std::size_t>(std::clamp<std::int64_t>(load.tasks / 10, 1, 2'000)));
+  for (double& round_trip : micros) {
+    const auto sent = Clock::now();
+    echo.submit(1);
+    while (progress.finished < progress.submitted) echo.exchange();
+    round_trip = seconds_since(sent) * 1e6;
+  }
+  fmt::print("{{\"calls_per_s\": {:.0f}, \"serial_p50_us\": {:.1f}, \"serial_p99_us\": {:.1f}}}\n", rate,
+             percentile(micros, 50), percentile(micros, 99));
 }
 
 // The client is connected to a follower. A submit may be lost with the leader, so a new one follows every 5 ms.
@@ -85,10 +111,20 @@ int run(const std::vector<std::string>& args) {
     measure_failover(*connect_to_rabbitmq(args[2], {.size = std::stoll(args[3])}), std::stoi(args[4]));
     return 0;
   }
+  const bool is_nats = args.size() == 7 && args[1] == "nats";
+  if ((is_nats || (args.size() == 6 && args[1] == "rabbitmq")) && args[0] == "rpc") {
+    const Load load{std::stoll(args[3]), std::stoll(args[4]), std::stoll(args[5])};
+    const auto echo =
+        is_nats ? echo_through_nats(args[2], load, std::stoll(args[6])) : echo_through_rabbitmq(args[2], load);
+    measure_calls(*echo, load);
+    return 0;
+  }
   if (args.size() != 7 || (args[0] != "queue" && args[0] != "latency") || !peers.contains(args[1])) {
     fmt::print(stderr,
                "usage: peer_load queue|latency redis|gearman PORT|SOCKET TASKS SIZE WINDOW BACKLOG\n"
                "       peer_load queue|latency rabbitmq PORT/QUEUE TASKS SIZE WINDOW 0\n"
+               "       peer_load rpc nats PORT CALLS SIZE WINDOW SUBJECTS\n"
+               "       peer_load rpc rabbitmq PORT CALLS SIZE WINDOW\n"
                "       peer_load failover rabbitmq PORT/QUEUE SIZE PID\n");
     return 2;
   }

@@ -1,14 +1,16 @@
-// A RabbitMQ quorum queue, with asynchronous confirms, a prefetch, and one acknowledgement for all that a read brought.
+// RabbitMQ as a queue and as a carrier of calls.
 // librabbitmq only encodes and decodes: its own sockets would block, and take a system call for each message.
 
 #include <amqp.h>
 #include <fmt/core.h>
+#include <unistd.h>
 
 #include <algorithm>
 #include <array>
 #include <optional>
 #include <stdexcept>
 
+#include "echo.h"
 #include "peer.h"
 
 namespace taskbag::bench {
@@ -51,10 +53,11 @@ std::string method_frame(amqp_method_number_t method, auto fields) {
   return frame_head(AMQP_FRAME_METHOD, is_for_connection ? 0 : 1, body.size()).append(body).append(frame_end);
 }
 
-// All of a persistent message that comes before its payload.
-std::string message_head(std::string_view queue, std::size_t size) {
-  const amqp_basic_properties_t properties{._flags = AMQP_BASIC_DELIVERY_MODE_FLAG,
-                                           .delivery_mode = AMQP_DELIVERY_PERSISTENT};
+// All of a message that comes before its payload, which must fit one frame.
+std::string message_head(std::string_view queue, const Load& load, const amqp_basic_properties_t& properties) {
+  const auto size = static_cast<std::size_t>(load.size);
+  const std::size_t room = largest_frame - frame_head(AMQP_FRAME_BODY, 1, 0).size() - frame_end.size();
+  if (size > room) throw std::invalid_argument(fmt::format("For RabbitMQ, SIZE must be at most {}.", room));
   const std::string header = big_endian(AMQP_BASIC_CLASS, 2) + big_endian(0, 2) + big_endian(size, 8) +
                              encoded(amqp_encode_properties, std::uint16_t{AMQP_BASIC_CLASS}, properties);
   return method_frame(AMQP_BASIC_PUBLISH_METHOD, amqp_basic_publish_t{.routing_key = bytes_of(queue)}) +
@@ -134,6 +137,7 @@ class Channel {
                                                                                          &amqp_destroy_connection};
 };
 
+// A quorum queue, with asynchronous confirms, a prefetch, and one acknowledgement for all that a read brought.
 class RabbitMq : public Peer {
  public:
   RabbitMq(const std::string& port, std::string queue, const Load& load) : Peer(port, load), queue_(std::move(queue)) {
@@ -182,9 +186,52 @@ class RabbitMq : public Peer {
   }
 
   const std::string queue_;
-  const std::string head_ = message_head(queue_, static_cast<std::size_t>(load_.size));
+  const std::string head_ =
+      message_head(queue_, load_, {._flags = AMQP_BASIC_DELIVERY_MODE_FLAG, .delivery_mode = AMQP_DELIVERY_PERSISTENT});
   Channel publishing_{producer_};
   Channel consuming_{worker_};
+};
+
+// Direct reply-to, with transient messages on a classic queue, and neither confirms nor acknowledgements.
+class RabbitMqEcho : public Echo {
+ public:
+  RabbitMqEcho(const std::string& port, const Load& load) : Echo(port, load) {
+    serving_.call(AMQP_QUEUE_DECLARE_METHOD, amqp_queue_declare_t{.queue = bytes_of(queue_), .exclusive = 1});
+    serving_.call(AMQP_BASIC_CONSUME_METHOD, amqp_basic_consume_t{.queue = bytes_of(queue_), .no_ack = 1});
+    calling_.call(AMQP_BASIC_CONSUME_METHOD, amqp_basic_consume_t{.queue = bytes_of(direct_reply_to), .no_ack = 1});
+  }
+
+ private:
+  void write_submits(std::int64_t first, std::int64_t count) override {
+    for (std::int64_t call = first; call < first + count; ++call) producer_.write(head_, argument_of(call), frame_end);
+  }
+
+  // There is one caller, so every reply takes the route of the first.
+  void read_worker() override {
+    while (const auto frame = serving_.next_frame()) {
+      if (frame->frame_type == AMQP_FRAME_BODY) {
+        worker_.write(reply_head_, text_of(frame->payload.body_fragment), frame_end);
+      } else if (frame->frame_type == AMQP_FRAME_HEADER && reply_head_.empty()) {
+        const auto* properties = static_cast<const amqp_basic_properties_t*>(frame->payload.properties.decoded);
+        reply_head_ = message_head(text_of(properties->reply_to), load_, {});
+      }
+    }
+  }
+
+  void read_producer() override {
+    while (const auto frame = calling_.next_frame()) {
+      if (frame->frame_type == AMQP_FRAME_BODY) count_reply(text_of(frame->payload.body_fragment));
+    }
+  }
+
+  static constexpr std::string_view direct_reply_to = "amq.rabbitmq.reply-to";
+
+  const std::string queue_ = fmt::format("q{}", ::getpid());  // The queue of the last run may not be gone yet.
+  const std::string head_ =
+      message_head(queue_, load_, {._flags = AMQP_BASIC_REPLY_TO_FLAG, .reply_to = bytes_of(direct_reply_to)});
+  std::string reply_head_;
+  Channel calling_{producer_};
+  Channel serving_{worker_};
 };
 
 }  // namespace
@@ -193,6 +240,10 @@ std::unique_ptr<Peer> connect_to_rabbitmq(const std::string& address, const Load
   const std::size_t slash = address.find('/');
   if (slash == std::string::npos) throw std::invalid_argument("RabbitMQ's address is PORT/QUEUE.");
   return std::make_unique<RabbitMq>(address.substr(0, slash), address.substr(slash + 1), load);
+}
+
+std::unique_ptr<Echo> echo_through_rabbitmq(const std::string& port, const Load& load) {
+  return std::make_unique<RabbitMqEcho>(port, load);
 }
 
 }  // namespace taskbag::bench
