@@ -20,4 +20,4 @@ foreach(layer ${layers})
 endforeach()
 
 # The server is tested through its real client.
-target_link_libraries(server_test PRIVATE taskbag_client)
+target_link_libraries(server_test PRIVATE taskbag_library)

@@ -17,8 +17,9 @@
 namespace taskbag {
 
 namespace client {
-class Taker;
-}
+class Broker;
+class Feed;
+}  // namespace client
 
 struct PutOptions {
   int priority = 0;  // Higher goes first.
@@ -27,7 +28,7 @@ struct PutOptions {
   std::uint32_t retries = 7;       // After that many failures and one more, it goes on the dead list.
 };
 
-// Tasks to put in the same step that finishes another. So they are put once, however often that one is tried.
+// What is stored in the same step that finishes a task, and so once, however often that task is tried.
 class Results {
  public:
   struct Entry {
@@ -36,13 +37,56 @@ class Results {
     PutOptions options;
   };
 
-  // Throws `bad_input` once they have more than 16M together.
+  // Both throw `bad_input` once the results have more than 16M together.
   void put(std::string_view queue, std::string_view payload, const PutOptions& options = {});
+  // The task's own answer, for Client::answer() or its Master. It is kept for 24 hours. The last one given counts.
+  void answer(std::string_view bytes);
+
   const std::vector<Entry>& entries() const { return entries_; }
+  const std::optional<std::string>& answer() const { return answer_; }
 
  private:
   std::vector<Entry> entries_;
+  std::optional<std::string> answer_;
   std::size_t bytes_ = 0;
+};
+
+// Where a task stands. The numbers travel between client and server.
+enum class Stage {
+  ready = 0,
+  delayed = 1,
+  running = 2,  // A worker holds it.
+  dead = 3,
+  answered = 4,
+  gone = 5,     // It left no answer, or was purged, or its answer was dropped.
+  unknown = 6,  // It has never been put.
+};
+
+struct Listed {
+  QueueTaskId id = 0;
+  Stage stage = Stage::ready;
+  std::string content;  // The answer if there is one, the last error of a dead task, and else the payload.
+};
+
+struct ListOptions {
+  std::vector<Stage> stages;  // All, if it is empty.
+  QueueTaskId from = 0;
+  std::size_t most = SIZE_MAX;
+};
+
+struct GroupMember {
+  std::string name;
+  std::vector<std::string> queues;
+  std::uint64_t tasks = 0;  // Those that it is running or has prefetched.
+
+  bool is_busy() const { return tasks > 0; }
+};
+
+// One attempt at a task.
+struct Lease {
+  QueueTaskId id = 0;
+  std::uint32_t attempt = 0;
+  std::uint64_t tag = 0;  // A broker's own number for it.
 };
 
 // A task that was taken from a queue. It is only leased: the queue gets it back if it is destroyed before it is
@@ -54,22 +98,23 @@ class Task {
   ~Task();
 
   const std::string& payload() const { return payload_; }
-  QueueTaskId id() const { return id_; }
-  std::uint32_t attempt() const { return attempt_; }  // From 1.
+  QueueTaskId id() const { return lease_.id; }
+  std::uint32_t attempt() const { return lease_.attempt; }  // From 1.
 
   // Both return once that is durable, and throw `expired` if the lease had been lost to someone else.
   void finish(const Results& results = {});
   void fail(std::string_view reason);  // It is tried again after a backoff.
 
  private:
-  friend class client::Taker;
-  Task() = default;
+  friend class Client;
+  Task(std::shared_ptr<client::Broker> broker, std::string_view queue, std::string payload, const Lease& lease)
+      : broker_(std::move(broker)), queue_(queue), payload_(std::move(payload)), lease_(lease) {}
+  void check_open() const;
 
-  std::shared_ptr<client::Taker> taker_;  // Null once it is settled.
+  std::shared_ptr<client::Broker> broker_;  // Null once it is settled.
   std::string queue_;
   std::string payload_;
-  QueueTaskId id_ = 0;
-  std::uint32_t attempt_ = 0;
+  Lease lease_;
 };
 
 // A connection to a bag. It outlives restarts of the server, and nothing that it sends again takes effect twice.
@@ -82,7 +127,9 @@ class Client {
   const Address& address() const { return address_; }
 
   // Returns once the task is durable. A Producer is much faster for many.
-  QueueTaskId put(std::string_view queue, std::string_view payload, const PutOptions& options = {});
+  // Throws `unreachable` when the time runs out, and the task may then be stored all the same, even later.
+  QueueTaskId put(std::string_view queue, std::string_view payload, const PutOptions& options = {},
+                  Duration timeout = forever);
 
   // Waits for the next task. Empty if there was none in time.
   std::optional<Task> take(std::string_view queue, Duration timeout = forever);
@@ -94,10 +141,22 @@ class Client {
   // Waits for the next task, and returns its payload without taking it.
   std::optional<std::string> read(std::string_view queue, Duration timeout = forever);
 
+  // Waits for the answer of a task that anyone has put, and leaves it for others. Empty if there was none in time.
+  // Throws `dead` with the task's last error, `expired` if it is gone, and `unknown_name` if it was never put.
+  std::optional<std::string> answer(std::string_view queue, QueueTaskId id, Duration timeout = forever);
+  // Drops the task's answer, if it has one by now.
+  void forget(std::string_view queue, QueueTaskId id);
+
+  // A queue's tasks and answers, by id. A long list is read in pages, and so does not show a single moment.
+  std::vector<Listed> list(std::string_view queue, const ListOptions& options = {});
+  // The connected consumers that have joined a group, by name.
+  std::vector<GroupMember> workers(std::string_view group);
+
  private:
   friend class Producer;
+  friend class Assignments;
   Address address_;
-  std::shared_ptr<client::Taker> taker_;
+  std::shared_ptr<client::Broker> broker_;
 };
 
 }  // namespace taskbag

@@ -13,27 +13,33 @@
 
 namespace taskbag {
 
-// A task as a consumer's handler sees it. The payload is valid until the handler returns.
+namespace client {
+class Intake;
+}
+
+// A task as a consumer's handler sees it. Its strings are valid until the handler returns.
 struct Message {
   std::string_view payload;
   QueueTaskId id = 0;
   std::uint32_t attempt = 0;  // From 1.
+  std::string_view queue;
 };
 
 struct ConsumerOptions {
   std::uint32_t threads = 1;
-  // How many tasks it may hold at once. Those that it has not started move if another consumer is idle.
+  // How many tasks it may hold of each queue. Those that it has not started move if another consumer is idle.
   std::uint32_t prefetch = 1024;
-  std::string name;  // For `taskbag workers`. By default the host and the process id.
+  std::string name;   // For `taskbag workers`. By default the host and the process id.
+  std::string group;  // For Client::workers().
 };
 
-// A worker for one queue: it calls a handler for each task, on threads of its own, from construction until stop().
+// A worker: it calls a handler for each task, on threads of its own, from construction until stop().
 // A task is finished when the handler returns, and has failed if it throws. It may take as long as it likes. A task can
 // arrive again after a crash, so a handler should be safe to repeat. The consumer waits for a lost server to come back.
 class Consumer {
  public:
   using Handler = std::function<void(const Message&)>;
-  // What it adds to the results is put if it returns, in the step that finishes the task.
+  // What it adds to the results is stored if it returns, in the step that finishes the task.
   using HandlerWithResults = std::function<void(const Message&, Results&)>;
 
   // Throws `unreachable` if there is no server.
@@ -41,6 +47,8 @@ class Consumer {
   Consumer(Address address, std::string_view queue, HandlerWithResults handler, ConsumerOptions options = {});
   ~Consumer();
 
+  // Serves another queue too, with the same connection, threads and handler. The queues take turns.
+  void also(std::string_view queue);
   // Waits until `count` tasks in all are durably finished, or until stop(). Returns how many are.
   std::uint64_t wait(std::uint64_t count = UINT64_MAX);
   // Starts no more tasks, and gives back those that are waiting. Safe from any thread, and from the handler.
@@ -48,8 +56,7 @@ class Consumer {
   void stop();
 
  private:
-  struct State;
-  std::unique_ptr<State> state_;
+  std::unique_ptr<client::Intake> intake_;
 };
 
 }  // namespace taskbag

@@ -15,6 +15,7 @@ enum class ErrorCode {
   expired = 6,       // A lease or a receipt has outlived its lifetime.
   conflict = 7,      // Someone else got there first.
   system = 8,        // A file is damaged, or the operating system refused.
+  dead = 9,          // A task has used up its retries, or has expired, and is on its queue's dead list.
 };
 
 // Everything that taskbag throws. what() names the thing, the cause and, where there is one, the next step.

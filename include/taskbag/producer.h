@@ -28,8 +28,8 @@ class Producer {
   std::uint64_t durable() const;
 
  private:
-  struct State;
-  std::unique_ptr<State> state_;
+  std::shared_ptr<client::Broker> broker_;
+  std::unique_ptr<client::Feed> feed_;
 };
 
 }  // namespace taskbag

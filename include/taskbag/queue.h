@@ -26,7 +26,9 @@ class Queue {
       : client_(std::move(client)), name_(std::move(name)), codec_(&codec) {}
 
   // Returns once the value is durable.
-  QueueTaskId put(const T& value, const PutOptions& options = {}) { return client_.put(name_, encode(value), options); }
+  QueueTaskId put(const T& value, const PutOptions& options = {}, Duration timeout = forever) {
+    return client_.put(name_, encode(value), options, timeout);
+  }
   // Adds the value to those that are put when a task is finished.
   void put(Results& results, const T& value, const PutOptions& options = {}) const {
     results.put(name_, encode(value), options);

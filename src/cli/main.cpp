@@ -20,6 +20,7 @@ Exit exit_for(ErrorCode code) {
       return Exit::bad_input;
     case ErrorCode::full:
     case ErrorCode::expired:
+    case ErrorCode::dead:
       return Exit::not_ok;
     default:
       return Exit::no_server;

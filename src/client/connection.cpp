@@ -6,16 +6,8 @@
 #include "bag/strings.h"
 #include "client/patience.h"
 #include "os/host.h"
-#include "os/text.h"
 
 namespace taskbag::client {
-
-void check_payload(std::string_view payload) {
-  if (payload.size() <= limits::payload_bytes) return;
-  throw Error(ErrorCode::bad_input,
-              fmt::format("A task can have at most {}. Put its data in a file, and send the name.",
-                          os::format_size(limits::payload_bytes)));
-}
 
 pb::Put empty_put(std::string_view queue, const PutOptions& options) {
   pb::Put put;
@@ -27,7 +19,15 @@ pb::Put empty_put(std::string_view queue, const PutOptions& options) {
   return put;
 }
 
-void add_results(pb::Settle& settle, const Results& results) {
+void add_lease(bag::Numbers& spans, const Lease& lease) {
+  bag::append(spans, bag::Span{bag::Range::of(lease.id), lease.attempt});
+}
+
+void add_results(pb::Settle& settle, QueueTaskId id, const Results& results) {
+  if (results.answer()) {
+    settle.add_answered(id);
+    bag::append(*settle.mutable_answers(), *results.answer());
+  }
   for (const auto& [queue, payload, options] : results.entries()) {
     bag::append(*(*settle.add_puts() = empty_put(queue, options)).mutable_payloads(), payload);
   }
@@ -54,31 +54,32 @@ bool Connection::wait(Lock& lock, const std::function<bool()>& done, Duration ti
   return true;
 }
 
-pb::Reply Connection::call(Lock& lock, pb::Request request) {
-  std::optional<pb::Reply> answer;  // A session that gives up drops the callback, so this outlives it.
-  session_.request(std::move(request), [&](pb::Reply& reply) {
-    answer = std::move(reply);
+std::optional<pb::Reply> Connection::call(Lock& lock, pb::Request request, Duration timeout) {
+  const auto answer = std::make_shared<std::optional<pb::Reply>>();
+  session_.request(std::move(request), [this, answer](pb::Reply& reply) {
+    *answer = std::move(reply);
     notify();
   });
-  wait(lock, [&] { return answer.has_value(); });
-  return std::move(check(*answer));
+  if (!wait(lock, [&] { return answer->has_value(); }, timeout)) return std::nullopt;
+  return std::move(check(**answer));
 }
 
-void Connection::join(std::string name) {
-  if (holder_name_) return;
-  holder_name_ = name.empty() ? fmt::format("{}-{}", os::host_name(), ::getpid()) : std::move(name);
+void Connection::join(const std::string& name, const std::string& group) {
+  if (holder_) return;
+  holder_.emplace().set_name(name.empty() ? fmt::format("{}-{}", os::host_name(), ::getpid()) : name);
+  holder_->set_group(group);
   session_.keep_alive();
   on_connect();
 }
 
 void Connection::on_connect() {
-  is_ready_ = !holder_name_;
+  is_ready_ = !holder_;
   if (is_ready_) {
     if (is_running_) handlers_.on_ready({});
     return;
   }
   pb::Request request;
-  request.mutable_join()->mutable_holder()->set_name(*holder_name_);
+  *request.mutable_join()->mutable_holder() = *holder_;
   for (const auto& [key, ids] : leases_) {
     pb::QueueLeases& listed = *request.mutable_join()->mutable_leases()->add_queues();
     listed.set_queue(key.first);
@@ -104,6 +105,7 @@ void Connection::on_failure(const Error& error) {
   ++failures_;
   last_failure_ = error;
   leases_.clear();  // Whatever still is ours goes back when it is not listed.
+  if (handlers_.on_failure) handlers_.on_failure(error);
   notify();
 }
 

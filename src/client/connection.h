@@ -14,10 +14,9 @@
 
 namespace taskbag::client {
 
-// Throws `bad_input` if the payload is past the limit.
-void check_payload(std::string_view payload);
 pb::Put empty_put(std::string_view queue, const PutOptions& options);
-void add_results(pb::Settle& settle, const Results& results);
+void add_lease(bag::Numbers& spans, const Lease& lease);
+void add_results(pb::Settle& settle, QueueTaskId id, const Results& results);
 
 // A session with a thread of its own, for callers that block, and the queue leases that it holds.
 // Everything but lock() and thread() needs the lock, which the handlers already have.
@@ -29,6 +28,8 @@ class Connection {
     // On each new connection, once the server knows which leases are held: the place to ask for tasks again.
     std::function<void(const pb::Leases& outdated)> on_ready;
     Session::Callback on_push;
+    // Optional: the session has given up.
+    std::function<void(const Error&)> on_failure;
   };
 
   // Returns once it is connected.
@@ -41,12 +42,13 @@ class Connection {
   // False if the time ran out. Throws if the session gives up meanwhile; the next call then tries anew.
   bool wait(Lock& lock, const std::function<bool()>& done, Duration timeout = forever);
   void notify() { changed_.notify_all(); }
-  pb::Reply call(Lock& lock, pb::Request request);
+  // Empty if the time ran out, though the request may still take effect.
+  std::optional<pb::Reply> call(Lock& lock, pb::Request request, Duration timeout);
   std::uint64_t failures() const { return failures_; }
   const Error& last_failure() const { return *last_failure_; }
 
   // Makes this a holder of leases, if it is not one yet.
-  void join(std::string name);
+  void join(const std::string& name = {}, const std::string& group = {});
   bool is_ready() const { return session_.connected() && is_ready_; }
   void consume(const std::string& queue, std::uint64_t credit, std::uint32_t threads, Session::Callback callback = {});
   void stop_consuming(const std::string& queue, Session::Callback callback = {});
@@ -67,7 +69,7 @@ class Connection {
   std::condition_variable changed_;
   std::uint64_t failures_ = 0;
   std::optional<Error> last_failure_;
-  std::optional<std::string> holder_name_;
+  std::optional<pb::Holder> holder_;
   bool is_running_ = false;
   bool is_ready_ = false;
   std::map<std::pair<std::string, std::uint32_t>, bag::IdSet> leases_;  // By queue and attempt.

@@ -12,29 +12,20 @@ namespace {
 // How long a call that is over waits for the server's last word. Tasks that come later are given back.
 constexpr Duration grace = std::chrono::seconds(5);
 
-void add_lease(bag::Numbers& spans, const Task& task) {
-  bag::append(spans, bag::Span{bag::Range::of(task.id()), task.attempt()});
-}
-
 }  // namespace
 
-Taker::Taker(Address address)
-    : connection_(std::move(address), {.on_ready =
-                                           [this](const pb::Leases&) {
-                                             ++connections_;
-                                             for (const auto& call : calls_) ask(call);
-                                             connection_.notify();
-                                           },
-                                       .on_push = [this](pb::Reply& reply) { on_push(reply); }}) {}
+void Taker::on_ready() {
+  ++connections_;
+  for (const auto& call : calls_) ask(call);
+  connection_.notify();
+}
 
-std::vector<Task> Taker::take(const std::string& queue, std::size_t most, Duration timeout) {
-  if (most == 0) return {};
-  std::vector<Task> tasks = await(queue, most, timeout);
+std::vector<Broker::Taken> Taker::take(const std::string& queue, std::size_t most, Duration timeout) {
+  std::vector<Broker::Taken> tasks = await(queue, most, timeout);
   // A task that has been out before may be one that kills its taker, and must be blamed if it does so again.
   pb::Settle notice;
-  for (Task& task : tasks) {
-    task.taker_ = shared_from_this();
-    if (task.attempt() > 1) add_lease(*notice.mutable_started(), task);
+  for (const Broker::Taken& task : tasks) {
+    if (task.lease.attempt > 1) add_lease(*notice.mutable_started(), task.lease);
   }
   if (!notice.started().empty()) {
     notice.set_queue(queue);
@@ -45,13 +36,13 @@ std::vector<Task> Taker::take(const std::string& queue, std::size_t most, Durati
 }
 
 std::optional<std::string> Taker::read(const std::string& queue, Duration timeout) {
-  std::vector<Task> seen = await(queue, 0, timeout);
-  return seen.empty() ? std::nullopt : std::optional(std::move(seen.front().payload_));
+  std::vector<Broker::Taken> seen = await(queue, 0, timeout);
+  return seen.empty() ? std::nullopt : std::optional(std::move(seen.front().payload));
 }
 
-std::vector<Task> Taker::await(const std::string& queue, std::size_t most, Duration timeout) {
+std::vector<Broker::Taken> Taker::await(const std::string& queue, std::size_t most, Duration timeout) {
   auto lock = connection_.lock();
-  if (most > 0) connection_.join({});
+  if (most > 0) connection_.join();
   const auto call = std::make_shared<Call>(Call{.queue = queue, .most = most});
   calls_.push_back(call);
   ask(call);
@@ -104,12 +95,11 @@ void Taker::withdraw(Connection::Lock& lock, const Call& call, Duration timeout)
   connection_.wait(lock, [&, connections = connections_] { return *stopped || connections_ != connections; }, timeout);
 }
 
-void Taker::on_push(pb::Reply& reply) {
+void Taker::on_push(const pb::Reply& reply) {
   if (reply.has_delivery()) hand_out(reply.delivery());
   for (const auto& call : calls_) {
     if (!reply.has_peeked() || call->most != 0 || call->queue != reply.peeked().queue()) continue;
-    call->tasks.push_back({});
-    call->tasks.back().payload_ = reply.peeked().payloads().data();
+    call->tasks.push_back({.payload = reply.peeked().payloads().data()});
   }
   connection_.notify();
 }
@@ -122,58 +112,15 @@ void Taker::hand_out(const pb::Delivery& delivery) {
   };
   for (const bag::Span& span : bag::spans_in(delivery.spans())) {
     for (QueueTaskId id = span.ids.first; id < span.ids.end; ++id) {
-      Task task;
-      task.queue_ = delivery.queue();
-      task.payload_ = payloads.next();
-      task.id_ = id;
-      task.attempt_ = span.attempt;
+      Broker::Taken task{{id, span.attempt}, std::string(payloads.next())};
       if (const auto call = std::ranges::find_if(calls_, wants_one); call != calls_.end()) {
         (*call)->tasks.push_back(std::move(task));
       } else {
-        add_lease(unwanted, task);
+        add_lease(unwanted, task.lease);
       }
     }
   }
   connection_.give_back(delivery.queue(), unwanted);
-}
-
-void Taker::settle(std::span<Task> tasks, std::optional<std::string_view> error, const Results& results) {
-  if (tasks.empty()) return;
-  const std::shared_ptr<Taker> taker = tasks.front().taker_;
-  pb::Settle settle;
-  settle.set_queue(tasks.front().queue_);
-  add_results(settle, results);
-  if (error) settle.set_error(std::string(error->substr(0, limits::tail_bytes)));
-  for (const Task& task : tasks) {
-    if (!task.taker_) throw Error(ErrorCode::bad_input, "A task can be finished or failed only once.");
-    if (task.taker_ != taker || task.queue_ != settle.queue()) {
-      throw Error(ErrorCode::bad_input, "Tasks that are finished together must come from one client and one queue.");
-    }
-    add_lease(error ? *settle.mutable_failed() : *settle.mutable_done(), task);
-  }
-  for (Task& task : tasks) task.taker_.reset();
-
-  Connection& connection = taker->connection_;
-  auto lock = connection.lock();
-  std::optional<pb::Reply> answer;
-  connection.settle(std::move(settle), [&](pb::Reply& reply) {
-    answer = std::move(reply);
-    connection.notify();
-  });
-  connection.wait(lock, [&] { return answer.has_value(); });
-  if (check(*answer).number() == 0) return;
-  throw Error(ErrorCode::expired,
-              "A task's lease had expired while this program was silent or cut off, so the queue has "
-              "given it out again.");
-}
-
-void Taker::give_back(Task& task) {
-  const std::shared_ptr<Taker> taker = std::move(task.taker_);
-  if (!taker) return;
-  bag::Numbers spans;
-  add_lease(spans, task);
-  const auto lock = taker->connection_.lock();
-  taker->connection_.give_back(task.queue_, spans);
 }
 
 }  // namespace taskbag::client

@@ -1,0 +1,34 @@
+#include "library/backend.h"
+
+#include <fmt/core.h>
+
+#include "client/bag_backend.h"
+#include "os/text.h"
+#include "taskbag/limits.h"
+
+namespace taskbag::library {
+
+const client::Backend& backend_for(const Address& address) {
+  if (address.broker.empty()) return client::bag_backend;
+  throw Error(ErrorCode::bad_input, "This build keeps no queues on a broker. Unset TASKBAG_BROKER to use a bag.");
+}
+
+void check_payload(std::string_view payload) {
+  if (payload.size() <= limits::payload_bytes) return;
+  throw Error(ErrorCode::bad_input,
+              fmt::format("A task can have at most {}. Put its data in a file, and send the name.",
+                          os::format_size(limits::payload_bytes)));
+}
+
+std::string answer_of(std::string_view queue, Listed task) {
+  if (task.stage == Stage::answered) return std::move(task.content);
+  const std::string subject = fmt::format(R"(Task {} of the queue "{}")", task.id, queue);
+  if (task.stage == Stage::dead) throw Error(ErrorCode::dead, fmt::format("{} is dead: {}", subject, task.content));
+  if (task.stage == Stage::unknown) throw Error(ErrorCode::unknown_name, subject + " has never been put.");
+  throw Error(ErrorCode::expired,
+              fmt::format("{} has no answer: it left none, or was purged, or its answer was collected or is older "
+                          "than {}.",
+                          subject, os::format_duration(limits::answer_lifetime)));
+}
+
+}  // namespace taskbag::library
