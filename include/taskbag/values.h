@@ -42,6 +42,7 @@ class Cursor {
   // Bounds the recursion into types that contain themselves.
   void descend();
   void ascend() { --depth_; }
+  std::size_t conversions() const { return conversions_; }
 
   [[noreturn]] static void refuse(std::string_view fault);
 
@@ -51,6 +52,7 @@ class Cursor {
   Reader& reader_;
   std::optional<Token> ahead_;
   std::size_t depth_ = 0;
+  std::size_t conversions_ = 0;
 };
 
 namespace shape {
@@ -223,7 +225,7 @@ void read(Cursor& in, T& value) {
   in.ascend();
 }
 
-// Both throw `bad_input`.
+// These throw `bad_input`.
 template <class T>
 std::string encode(const T& value, const Codec& codec = msgpack()) {
   std::string bytes;
@@ -231,13 +233,25 @@ std::string encode(const T& value, const Codec& codec = msgpack()) {
   return bytes;
 }
 
+// Returns how many whole numbers stood in for fractions.
 template <class T>
-T decode(std::string_view bytes, const Codec& codec = msgpack()) {
+std::size_t decode_into(T& value, std::string_view bytes, const Codec& codec) {
   const std::unique_ptr<Reader> reader = codec.reader(bytes);
   Cursor in(*reader);
-  T value = read_new<T>(in);
+  read(in, value);
   if (!reader->is_at_end()) Cursor::refuse("more follows it");
+  return in.conversions();
+}
+
+template <class T>
+T decode(std::string_view bytes, const Codec& codec = msgpack()) {
+  T value{};
+  decode_into(value, bytes, codec);
   return value;
 }
+
+// One value, whatever its type.
+void copy(Reader& in, Writer& out);
+std::string transcode(std::string_view bytes, const Codec& from, const Codec& to);
 
 }  // namespace taskbag::codec

@@ -57,6 +57,8 @@ Command put_command();
 Command take_command();
 Command read_command();
 Command queue_command();
+Command call_command();
+Command collect_command();
 Command server_command();
 Command cluster_command();
 Command worker_command();

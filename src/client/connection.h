@@ -37,6 +37,7 @@ class Connection {
 
   Lock lock() { return Lock(loop_.mutex()); }
   Session& session() { return session_; }
+  net::Loop& loop() { return loop_; }
   LoopThread& thread() { return *thread_; }
 
   // False if the time ran out. Throws if the session gives up meanwhile; the next call then tries anew.

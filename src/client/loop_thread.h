@@ -22,6 +22,21 @@ class LoopThread {
   // Whoever makes `done` hold must then call nudge().
   bool visit(const std::function<bool()>& done);
   void nudge();
+  bool is_visited_by_caller() const { return guest_ == std::this_thread::get_id(); }
+  // For a pool of threads: waits until `has_work`, which needs the lock. One of them visits meanwhile, so that it can
+  // start on what arrives without being woken by another. The others wait for `arrived`.
+  template <class Condition>
+  void await(std::unique_lock<std::mutex>& lock, std::condition_variable& arrived, Condition has_work) {
+    while (!has_work()) {
+      lock.unlock();
+      const bool has_visited = visit([&] {
+        const std::scoped_lock looking(*lock.mutex());
+        return has_work();
+      });
+      lock.lock();
+      if (!has_visited && !has_work()) arrived.wait(lock);
+    }
+  }
   // Has the background thread take the loop back now, or as soon as the guest has left.
   void summon();
 

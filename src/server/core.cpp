@@ -58,6 +58,7 @@ Core::Core(net::Loop& loop, const BagLock& lock, const Options& options, Doorway
       context_{loop, lock.directory(), options, ledger_, switchboard_, [this] { wake(); }},
       logs_(options.logs != nullptr ? *options.logs : own_logs_.emplace(lock.directory())),
       archive_(std::move(archive)),
+      relay_(switchboard_),
       queues_(context_),
       workers_(context_, logs_),
       roster_(context_, workers_, queues_),
@@ -71,7 +72,7 @@ Core::Core(net::Loop& loop, const BagLock& lock, const Options& options, Doorway
 
 bool Core::handle(const Caller& caller, Request& request) {
   // Writes to a deleted journal would succeed, and be acknowledged. One look serves all the requests of a turn.
-  if (!*turn_is_due_) lock_.check_in_place();
+  if (!request.has_calls() && !request.has_answers() && !std::exchange(has_looked_, true)) lock_.check_in_place();
   ledger_.tick();
   roster_.heard(caller.id);
   const bool is_new_work = request.has_put() || request.has_submit();
@@ -131,6 +132,16 @@ bool Core::route(const Caller& caller, Request& request, pb::Reply& reply) {
       break;
     case Request::kListQueues:
       *reply.mutable_queues() = queues_.list(request.list_queues());
+      break;
+
+    case Request::kCalls:
+      relay_.call(caller.id, request.calls());
+      break;
+    case Request::kAnswers:
+      relay_.answer(caller.id, request.answers());
+      break;
+    case Request::kListen:
+      relay_.listen(caller.id, request.listen());
       break;
 
     case Request::kStage:
@@ -267,6 +278,7 @@ void Core::disconnect(ClientId client) {
   roster_.disconnect(client);
   workers_.disconnect(client);
   queues_.disconnect(client);
+  relay_.disconnect(client);
   jobs_.unstage(client);
   reader_.disconnect(client);
   backups_.disconnect(client);
@@ -281,6 +293,8 @@ void Core::wake() {
 }
 
 void Core::turn() {
+  has_looked_ = false;
+  relay_.flush();
   switchboard_.release();
   ledger_.tick();
   const Ledger::Changes changes = ledger_.take_changes();

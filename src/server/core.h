@@ -10,6 +10,7 @@
 #include "server/job_reader.h"
 #include "server/job_service.h"
 #include "server/queue_service.h"
+#include "server/relay.h"
 #include "server/restore_service.h"
 #include "server/roster.h"
 #include "server/shelf.h"
@@ -48,6 +49,7 @@ class Core {
   journal::Epoch epoch_;
   std::function<void()> on_hand_over_;
   std::shared_ptr<bool> turn_is_due_ = std::make_shared<bool>(false);  // Shared, so that a posted turn sees our end.
+  bool has_looked_ = false;                                            // Whether the journal is in place, in this turn.
   net::Timer alarm_;
   Ledger ledger_;
   Switchboard switchboard_;
@@ -55,6 +57,7 @@ class Core {
   std::optional<store::Logs> own_logs_;
   store::Logs& logs_;
   std::unique_ptr<store::Archive> archive_;
+  Relay relay_;
   QueueService queues_;
   WorkerService workers_;
   Roster roster_;

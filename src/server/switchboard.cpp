@@ -122,6 +122,10 @@ void Switchboard::send(ClientId client, const pb::Reply& reply, bool is_new_work
   if (is_new_work) held.new_work.push_back(reply.id());
 }
 
+void Switchboard::send_at_once(ClientId client, const pb::Reply& reply) {
+  if (const Connection* connection = find(client)) connection->link->send(reply);
+}
+
 void Switchboard::release() {
   // Work goes out before the acknowledgements to those who brought it, since it has further to go.
   for (Connection* connection : holding_) {

@@ -35,6 +35,8 @@ class Switchboard {
 
   // Does nothing if the client is not connected. `is_new_work` marks the answer to a put or a submit.
   void send(ClientId client, const pb::Reply& reply, bool is_new_work = false);
+  // For what does not depend on the journal. It overtakes what is held.
+  void send_at_once(ClientId client, const pb::Reply& reply);
   // Sends what has become durable, and reads again from those who were made to wait.
   void release();
   // Answers the new work that is not durable with `error`, in place of what was held for it.

@@ -8,11 +8,13 @@
 #include "cli/command.h"
 #include "cli/host.h"
 #include "cli/json.h"
+#include "cli/rpc_load.h"
 #include "client/session.h"
 #include "os/clock.h"
 #include "os/noise.h"
 #include "os/text.h"
-#include "taskbag/taskbag.h"
+#include "taskbag/consumer.h"
+#include "taskbag/producer.h"
 
 namespace taskbag::cli {
 
@@ -122,7 +124,9 @@ std::vector<Duration> sorted_latencies(Load& load) {
 }
 
 Exit run(const Arguments& arguments, Console& console) {
-  const bool is_latency = arguments.choice("KIND", {"queue", "latency"}) == "latency";
+  const std::string kind = arguments.choice("KIND", {"queue", "latency", "rpc"});
+  if (kind == "rpc") return measure_calls(arguments, console);
+  const bool is_latency = kind == "latency";
   Load load(arguments, is_latency ? 1'000 : 1'000'000);
   Json figures = Json::object().set("tasks", load.tasks);
   std::string words;
@@ -149,13 +153,18 @@ Exit run(const Arguments& arguments, Console& console) {
 Command bench_command() {
   return {"bench",
           "Measure a running server through the C++ library",
-          {{"KIND", "queue|latency", "queue: life cycles a second. latency: from submit to worker, one at a time"},
+          {{"KIND", "queue|latency|rpc", "Life cycles a second; the time from submit to worker; or remote calls"},
            {"--tasks", "N", "How many (default: 1000000 for queue, 1000 for latency)"},
            {"--size", "BYTES", "Of each payload: its number, then random bytes (default: 100)"},
-           {"--backlog", "N", "For queue: keep this many more tasks waiting throughout"}},
+           {"--backlog", "N", "For queue: keep this many more tasks waiting throughout"},
+           {"--calls", "N", "For rpc: how many to pipeline (default: 1000000)"},
+           {"--window", "N", "For rpc: how many are open at once (default: 1000)"},
+           {"--threads", "N", "For rpc: this many blocking callers, in place of the window"},
+           {"--queues", "N", "For rpc: spread the calls over this many queues"}},
           R"(
   taskbag bench queue --tasks 2000000 --size 100 --json
-  taskbag bench latency)",
+  taskbag bench latency
+  taskbag bench rpc --calls 2000000 --size 100 --json)",
           run};
 }
 

@@ -1,0 +1,163 @@
+#include <fmt/core.h>
+
+#include <atomic>
+#include <vector>
+
+#include "bag/call_batch.h"
+#include "client/loop_thread.h"
+#include "client/session.h"
+#include "os/clock.h"
+#include "rpc/bag_transport.h"
+
+namespace taskbag::rpc {
+
+namespace {
+
+// A call that takes longer than this gains nothing from having its own thread read the answer.
+constexpr Duration longest_visit = std::chrono::milliseconds(20);
+
+Address patient(Address address) {
+  address.first_patience = address.patience = forever;
+  address.time_limit.reset();
+  return address;
+}
+
+std::string absence(const Address& address) {
+  if (!address.access.empty()) return fmt::format("No server of {} answers.", address.access.string());
+  return fmt::format("No server is running in {0}. Start one with: taskbag server --dir {0}",
+                     address.directory.string());
+}
+
+// Calls gather while the loop is on its way to send them, so batches grow by themselves under load.
+// Whoever needs both locks takes the loop's first.
+class BagRoute final : public Route {
+ public:
+  BagRoute(Address address, Listener& listener)
+      : listener_(listener),
+        absence_(absence(address)),
+        why_offline_(absence_),
+        session_(loop_, patient(std::move(address)),
+                 {.on_connect = [this] { go_online(); },
+                  .on_push = [this](pb::Reply& reply) { on_push(reply); },
+                  .on_failure = [this](const Error& error) { on_failure(error); },
+                  .on_waiting = [this](const Error& error) { go_offline(error.what()); },
+                  .on_disconnect = [this] { on_disconnect(); }}),
+        tick_(loop_, [this] { tick(); }),
+        thread_(loop_) {}
+
+  std::optional<std::string> send(const Request& request, bool is_alone) override {
+    const std::scoped_lock lock(mutex_);
+    if (why_offline_) {
+      if (std::exchange(has_failed_, false)) post([this] { session_.revive(); });
+      return why_offline_;
+    }
+    if (batches_.empty() || batches_.back().is_ample()) batches_.emplace_back();
+    batches_.back().add(request);
+    has_company_.store(!is_alone, std::memory_order_relaxed);
+    if (!is_alone && !std::exchange(is_flush_due_, true)) post([this] { flush(); });
+    return std::nullopt;
+  }
+
+  void attend(const std::function<bool()>& done, Duration timeout) override {
+    const Duration time = std::min(timeout, longest_visit);
+    {
+      const std::scoped_lock lock(loop_.mutex());
+      flush();
+      visit_end_ = os::uptime() + time;
+      tick_.within(time);
+    }
+    thread_.visit([&] { return done() || os::uptime() >= visit_end_.load(); });
+    if (has_company_ || !done()) thread_.summon();
+  }
+
+ private:
+  void post(std::function<void()> handler) {
+    loop_.post(std::move(handler));
+    thread_.summon();
+  }
+
+  // A guest looks at the clock only after a handler. Setting the timer anew for each visit would cost a system call.
+  void tick() {
+    if (const Duration left = visit_end_.load() - os::uptime(); left > Duration()) return tick_.after(left);
+    thread_.nudge();
+  }
+
+  std::vector<bag::CallBatch> take_batches() {
+    const std::scoped_lock lock(mutex_);
+    is_flush_due_ = false;
+    return std::exchange(batches_, {});
+  }
+
+  void flush() {
+    for (bag::CallBatch& batch : take_batches()) {
+      pb::Request frame;
+      batch.move_to(*frame.mutable_calls());
+      session_.tell(frame);
+    }
+  }
+
+  void on_push(pb::Reply& reply) {
+    if (reply.has_served()) listener_.reachable();
+    if (!reply.has_answers() || !bag::well_formed(reply.answers())) return;
+    bag::for_each_answer(reply.answers(), [&](const bag::AnswerView& answer) {
+      listener_.answered(answer.id, {answer.status, std::string(answer.label), std::string(answer.body)});
+    });
+    thread_.nudge();
+  }
+
+  void go_online() {
+    go_offline(std::nullopt);
+    listener_.reachable();
+  }
+
+  void go_offline(std::optional<std::string> why) {
+    const std::scoped_lock lock(mutex_);
+    why_offline_ = std::move(why);
+  }
+
+  void on_disconnect() {
+    go_offline(absence_);
+    take_batches();
+    listener_.broken("The connection to the bag's server broke.");
+    thread_.nudge();
+  }
+
+  // Waiting cannot mend a wrong key, so the calls that wait are fetched and refused. The next one tries anew.
+  void on_failure(const Error& error) {
+    go_online();
+    {
+      const std::scoped_lock lock(mutex_);
+      why_offline_ = error.what();
+      has_failed_ = true;
+    }
+    for (bag::CallBatch& batch : take_batches()) {
+      pb::Calls calls;
+      batch.move_to(calls);
+      for (const std::uint64_t id : calls.ids()) listener_.answered(id, {Status::refused, {}, error.what()});
+    }
+  }
+
+  Listener& listener_;
+  const std::string absence_;
+
+  std::mutex mutex_;
+  std::optional<std::string> why_offline_;
+  bool has_failed_ = false;
+  std::vector<bag::CallBatch> batches_;
+  bool is_flush_due_ = false;
+
+  std::atomic<bool> has_company_ = false;  // Other calls have joined the one that is attended.
+  std::atomic<Duration> visit_end_{};
+  net::Loop loop_;
+  client::Session session_;
+  net::Timer tick_;
+  client::LoopThread thread_;
+};
+
+}  // namespace
+
+std::unique_ptr<Route> bag_route(Address address, Route::Listener& listener) {
+  return std::make_unique<BagRoute>(std::move(address), listener);
+}
+
+}  // namespace taskbag::rpc

@@ -1,0 +1,199 @@
+#include <deque>
+
+#include "bag/call_batch.h"
+#include "client/connection.h"
+#include "client/patience.h"
+#include "rpc/bag_transport.h"
+
+namespace taskbag::rpc {
+
+namespace {
+
+using namespace std::chrono_literals;
+
+// It holds about this much work for each thread: enough to hide the way to the relay, and little to wait behind.
+constexpr Duration work_ahead = 2ms;
+// An answer waits this long for others to join it while more calls are at hand.
+constexpr Duration gathering = 200us;
+constexpr Duration farewell = 2s;
+
+Address patient(Address address) {
+  address.patience = forever;
+  return address;
+}
+
+// Whoever needs both locks takes the connection's first.
+class BagStation final : public Station {
+ public:
+  BagStation(Address address, Size size)
+      : size_(size),
+        window_(size.threads),
+        connection_(patient(std::move(address)), {.on_ready = [this](const pb::Leases&) { on_ready(); },
+                                                  .on_push = [this](pb::Reply& reply) { on_push(reply); }}) {
+    const auto lock = connection_.lock();
+    overdue_.emplace(connection_.loop(), [this] { flush(); });
+  }
+
+  ~BagStation() override {
+    close();
+    connection_.thread().summon();
+    auto lock = connection_.lock();
+    overdue_.reset();
+    // Each answer proves that the server has read all before it. After the first, no call is on its way here.
+    if (await_answer(lock)) await_answer(lock);
+  }
+
+  void listen(const std::string& queue) override {
+    connection_.thread().summon();
+    auto lock = connection_.lock();
+    pb::Request request = listening();
+    request.mutable_listen()->add_queues(queue);
+    connection_.call(lock, std::move(request), forever);
+    queues_.push_back(queue);
+  }
+
+  bool answer_next(const Handler& handler) override {
+    std::unique_lock lock(mutex_);
+    connection_.thread().await(lock, arrived_, [&] { return is_closed_ || !inbox_.empty(); });
+    arrived_.notify_one();  // To take the next call, or to read the connection in this thread's place.
+    if (is_closed_) return false;
+    Item item = std::move(inbox_.front());
+    inbox_.pop_front();
+    lock.unlock();
+
+    const Duration start = os::uptime();
+    item.request.timeout = item.deadline - start;
+    Answer answer{Status::expired};
+    if (start < item.deadline) handler(item.request, answer);
+    const Duration end = os::uptime();
+
+    lock.lock();
+    const bool is_first = answers_.empty();
+    if (is_first) first_answer_at_ = end;
+    add({item.request.id, answer.status, answer.label, answer.body});
+    busy_ += end - start;
+    ++answered_;
+    const bool is_due = inbox_.empty() || end - first_answer_at_ >= gathering || end - start >= gathering;
+    lock.unlock();
+    if (!is_due && !is_first) return true;
+    const auto connection_lock = connection_.lock();
+    is_due ? flush() : overdue_->within(work_ahead);  // The next call may be a slow one.
+    return true;
+  }
+
+  void close() override {
+    const auto connection_lock = connection_.lock();
+    const std::scoped_lock lock(mutex_);
+    if (std::exchange(is_closed_, true)) return;
+    connection_.session().request_here(stop());
+    give_back();
+    arrived_.notify_all();
+    connection_.loop().post([this] { flush(); });
+    connection_.thread().nudge();
+  }
+
+ private:
+  struct Item {
+    std::shared_ptr<const pb::Calls> batch;  // Owns what the request views.
+    Request request;
+    Duration deadline{};
+  };
+
+  static pb::Request stop() {
+    pb::Request request;
+    request.mutable_listen();
+    return request;
+  }
+
+  pb::Request listening() const {
+    pb::Request request;
+    request.mutable_listen()->set_window(window_);
+    return request;
+  }
+
+  bool await_answer(client::Connection::Lock& lock) {
+    flush();
+    if (!connection_.session().connected()) return false;
+    const auto is_answered = std::make_shared<bool>(false);
+    connection_.session().request_here(stop(), [this, is_answered](pb::Reply&) {
+      *is_answered = true;
+      connection_.notify();
+    });
+    return connection_.wait(lock, [&] { return *is_answered || connection_.failures() > 0; }, farewell);
+  }
+
+  // The callers of what is left from an earlier connection have been told that it is lost.
+  void on_ready() {
+    const std::scoped_lock lock(mutex_);
+    inbox_.clear();
+    if (is_closed_) return;
+    pb::Request request = listening();
+    request.mutable_listen()->mutable_queues()->Assign(queues_.begin(), queues_.end());
+    connection_.session().request_here(std::move(request));
+  }
+
+  void on_push(pb::Reply& reply) {
+    if (!reply.has_calls() || !bag::well_formed(reply.calls())) return;
+    const auto batch = std::make_shared<const pb::Calls>(std::move(*reply.mutable_calls()));
+    const Duration now = os::uptime();
+    std::unique_lock lock(mutex_);
+    bag::for_each_call(*batch, [&](const Request& call, std::uint32_t) {
+      inbox_.push_back({batch, call, now + std::min(call.timeout, client::longest_wait)});
+    });
+    const bool is_closed = is_closed_;
+    if (is_closed) give_back();
+    lock.unlock();
+    if (is_closed) flush();
+    if (!connection_.thread().is_visited_by_caller()) arrived_.notify_one();
+    connection_.thread().nudge();
+  }
+
+  // These two need the lock.
+  void add(const bag::AnswerView& answer) {
+    if (answers_.empty() || bag::is_ample(answers_.back().answers())) answers_.emplace_back();
+    bag::append(*answers_.back().mutable_answers(), answer);
+  }
+
+  void give_back() {
+    for (const Item& item : std::exchange(inbox_, {})) add({item.request.id, Status::returned});
+  }
+
+  // Needs the connection's lock.
+  void flush() {
+    std::unique_lock lock(mutex_);
+    std::vector<pb::Request> frames = std::exchange(answers_, {});
+    if (const std::int64_t calls = std::exchange(answered_, 0); calls > 0) {
+      const std::int64_t ahead = calls * work_ahead / std::max(std::exchange(busy_, {}), Duration(1));
+      window_ = static_cast<std::uint32_t>(std::min<std::int64_t>(size_.threads * (1 + ahead), size_.prefetch));
+    }
+    lock.unlock();
+    for (pb::Request& frame : frames) {
+      frame.mutable_answers()->set_window(window_);
+      connection_.session().tell(frame);
+    }
+  }
+
+  const Size size_;
+
+  std::mutex mutex_;
+  std::condition_variable arrived_;
+  std::deque<Item> inbox_;
+  std::vector<pb::Request> answers_;
+  Duration first_answer_at_{};
+  Duration busy_{};  // With `answered_` calls, since the last flush.
+  std::int64_t answered_ = 0;
+  bool is_closed_ = false;
+
+  std::uint32_t window_;
+  std::vector<std::string> queues_;
+  client::Connection connection_;
+  std::optional<net::Timer> overdue_;
+};
+
+}  // namespace
+
+std::unique_ptr<Station> bag_station(Address address, Station::Size size) {
+  return std::make_unique<BagStation>(std::move(address), size);
+}
+
+}  // namespace taskbag::rpc
