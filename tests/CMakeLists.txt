@@ -22,3 +22,4 @@ endforeach()
 # The server is tested through its real client.
 target_link_libraries(server_test PRIVATE taskbag_library)
 target_link_libraries(rpc_test PRIVATE taskbag_server)
+target_link_libraries(library_test PRIVATE taskbag_server)

@@ -8,44 +8,31 @@
 #include <taskbag/taskbag.h>
 
 #include <iostream>
-#include <random>
 #include <string>
 #include <vector>
 
 namespace {
 
-struct Search {
+struct Range {
   long first = 0;
   long end = 0;
-  std::string reply_to;  // Each master has a queue of its own.
 };
 
-bool is_prime(long number) {
-  for (long divisor = 2; divisor * divisor <= number; ++divisor) {
-    if (number % divisor == 0) return false;
+long count_primes(Range range) {
+  long count = 0;
+  for (long number = range.first; number < range.end; ++number) {
+    long divisor = 2;
+    while (divisor * divisor <= number && number % divisor != 0) ++divisor;
+    if (number > 1 && divisor * divisor > number) ++count;
   }
-  return number > 1;
+  return count;
 }
 
-void work(const taskbag::Client& bag, const taskbag::Queue<Search>& searches) {
-  auto worker = searches.consume([&](const Search& search, taskbag::Results& results) {
-    long count = 0;
-    for (long number = search.first; number < search.end; ++number) count += is_prime(number) ? 1 : 0;
-    taskbag::Queue<long>(bag, search.reply_to).put(results, count);
-  });
-  worker.wait();
-}
-
-long count_primes(const taskbag::Client& bag, taskbag::Queue<Search>& searches, long end) {
-  constexpr long parts = 100;
-  taskbag::Queue<long> counts(bag, "primes-found-" + std::to_string(std::random_device()()));
-  for (long part = 0; part < parts; ++part) searches.put({end * part / parts, end * (part + 1) / parts, counts.name()});
+long count_with_workers(long end) {
+  taskbag::Master<Range, long> primes(taskbag::Client(), "primes");
+  for (long part = 0; part < 100; ++part) primes.submit({end * part / 100, end * (part + 1) / 100});
   long total = 0;
-  for (long part = 0; part < parts; ++part) {
-    auto count = counts.take();
-    total += count->value;
-    count->finish();
-  }
+  for (auto& [id, count] : primes.results()) total += count.value();
   return total;
 }
 
@@ -53,17 +40,13 @@ long count_primes(const taskbag::Client& bag, taskbag::Queue<Search>& searches, 
 
 int main(int argc, char** argv) try {
   const std::vector<std::string> words(argv + 1, argv + argc);
-  const bool is_master = words.size() == 2 && words[0] == "master";
-  if (!is_master && words != std::vector<std::string>{"worker"}) {
+  if (words.size() == 2 && words[0] == "master") {
+    std::cout << count_with_workers(std::stol(words[1])) << '\n';
+  } else if (words.size() == 1 && words[0] == "worker") {
+    taskbag::Queue<Range>(taskbag::Client(), "primes").consume(count_primes, {.group = "searchers"}).wait();
+  } else {
     std::cerr << "usage: primes worker | primes master BELOW\n";
     return 2;
-  }
-  const taskbag::Client bag;
-  taskbag::Queue<Search> searches(bag, "primes");
-  if (is_master) {
-    std::cout << count_primes(bag, searches, std::stol(words[1])) << '\n';
-  } else {
-    work(bag, searches);
   }
 } catch (const std::exception& error) {
   std::cerr << error.what() << '\n';

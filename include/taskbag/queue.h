@@ -3,6 +3,7 @@
 #include <concepts>
 #include <optional>
 #include <string>
+#include <type_traits>
 #include <utility>
 
 #include "taskbag/client.h"
@@ -53,14 +54,22 @@ class Queue {
   }
 
   // Calls `handler(value)` or `handler(value, results)` for each value, for as long as the consumer lives.
+  // If the handler returns a value, that is the task's answer.
   template <class Handler>
     requires std::invocable<const Handler&, T> || std::invocable<const Handler&, T, Results&>
   [[nodiscard]] Consumer consume(Handler handler, ConsumerOptions options = {}) const {
     const auto handle = [handler = std::move(handler), codec = codec_](const Message& task, Results& results) {
-      if constexpr (std::invocable<const Handler&, T>) {
-        handler(codec::decode<T>(task.payload, *codec));
+      const auto run = [&] {
+        if constexpr (std::invocable<const Handler&, T>) {
+          return handler(codec::decode<T>(task.payload, *codec));
+        } else {
+          return handler(codec::decode<T>(task.payload, *codec), results);
+        }
+      };
+      if constexpr (std::is_void_v<decltype(run())>) {
+        run();
       } else {
-        handler(codec::decode<T>(task.payload, *codec), results);
+        results.answer(codec::encode(run(), *codec));
       }
     };
     return Consumer(client_.address(), name_, handle, std::move(options));

@@ -40,12 +40,12 @@ void Bag::unindex(const Job& job) {
 
 template <class Change>
 void Bag::change_queue(const std::string& name, Change change) {
-  const auto [entry, is_new] = queues_.try_emplace(name, tasks_put_ + 1);
+  const auto [entry, is_new] = queues_.try_emplace(name, next_queue_id());
   Queue& queue = entry->second;
   if (!is_new) stored_bytes_ -= queue.stored_bytes();
   if (const auto timer = queue.next_timer()) queue_timers_.erase({*timer, name});
   change(queue);
-  if (queue.tasks().size() == 0) {
+  if (queue.is_empty()) {
     queues_.erase(entry);
     return;
   }
@@ -93,10 +93,14 @@ void Bag::apply(pb::Record record) {
       break;
     case pb::Record::kQueueSettle:
       change_queue(record.queue_settle().queue(), [&](Queue& queue) {
-        queue.settle(record.queue_settle());
+        queue.settle(record.queue_settle(), now_);
         queue.advance(now_);
       });
       note_queue_holder(record.queue_settle().queue(), ClientId{record.queue_settle().holder()});
+      break;
+    case pb::Record::kDropAnswers:
+      change_queue(record.drop_answers().queue(),
+                   [&](Queue& queue) { queue.drop_answers(record.drop_answers().ranges()); });
       break;
     case pb::Record::kPurge:
       change_queue(record.purge().queue(), [&](Queue& queue) { queue.purge(record.purge().only_dead()); });
@@ -302,6 +306,9 @@ void Bag::restore(pb::Piece piece) {
       break;
     case pb::Piece::kQueueTasks:
       change_queue(piece.queue_tasks().queue(), [&](Queue& queue) { queue.restore(piece.queue_tasks()); });
+      break;
+    case pb::Piece::kAnswers:
+      change_queue(piece.answers().queue(), [&](Queue& queue) { queue.restore(piece.answers()); });
       break;
     case pb::Piece::kQueue:
       change_queue(piece.queue().name(), [&](Queue& queue) { queue.restore(piece.queue()); });

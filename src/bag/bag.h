@@ -39,7 +39,7 @@ class Bag {
   // Takes a snapshot's pieces in order, into an empty bag.
   void restore(pb::Piece piece);
 
-  // These are null if there is no such thing. A queue exists only while it has tasks.
+  // These are null if there is no such thing. A queue exists only while it has tasks or answers.
   const Job* job(JobId id) const { return find(jobs_, id); }
   const Queue* queue(const std::string& name) const { return find(queues_, name); }
   const Holder* holder(ClientId id) const { return find(holders_, id); }
@@ -65,6 +65,8 @@ class Bag {
   const std::set<std::pair<Time, JobId>>& job_timers() const { return job_timers_; }
   const std::set<std::pair<Time, std::string>>& queue_timers() const { return queue_timers_; }
   JobId next_job_id() const { return JobId{next_job_}; }
+  // No task of any queue has had this id, or a higher one.
+  QueueTaskId next_queue_id() const { return tasks_put_ + 1; }
   // About what a snapshot would take.
   std::uint64_t stored_bytes() const;
 

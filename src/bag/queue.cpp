@@ -49,7 +49,7 @@ void Queue::lease(const pb::Record::QueueLease& lease) {
   }
 }
 
-void Queue::settle(const pb::Record::QueueSettle& settle) {
+void Queue::settle(const pb::Record::QueueSettle& settle, Time now) {
   const ClientId holder{settle.holder()};
   for (const Range range : ranges_in(settle.started())) {
     tasks_.change(range, [](QueueTaskId, QueueTask& task) { task.started = true; });
@@ -58,6 +58,8 @@ void Queue::settle(const pb::Record::QueueSettle& settle) {
     release(holder, range);
     tasks_.remove(range);
   }
+  StringReader answers(settle.answers());
+  for (const QueueTaskId id : settle.answered()) answers_.add(id, answers.next(), now);
   for (const Range range : ranges_in(settle.returned())) {
     release(holder, range);
     tasks_.change(range, [](QueueTaskId, QueueTask& task) { --task.attempt; });
@@ -79,9 +81,14 @@ void Queue::settle(const pb::Record::QueueSettle& settle) {
   }
 }
 
+void Queue::drop_answers(const Numbers& ranges) {
+  for (const Range range : ranges_in(ranges)) answers_.remove(range);
+}
+
 void Queue::purge(bool only_dead) {
   for (const auto& [id, error] : take_dead()) tasks_.remove(Range::of(id));
   if (only_dead) return;
+  answers_ = {};
   IdSet waiting = take_due(delayed_, Time::max());
   for (const auto& [priority, ids] : std::exchange(ready_, {})) waiting.add(ids);
   for (const Range range : waiting.ranges()) tasks_.remove(range);
@@ -99,16 +106,13 @@ void Queue::requeue() {
 void Queue::advance(Time now) {
   for (const Range range : take_due(expiring_, now).ranges()) expire(range);
   for (const Range range : take_due(delayed_, now).ranges()) make_ready(range);
+  answers_.advance(now);
 }
 
 // A task that is held or delayed is only marked, and goes on the dead list when it would next be ready.
 void Queue::expire(Range range) {
   tasks_.change(range, [](QueueTaskId, QueueTask& task) { task.expired = true; });
-  IdSet ready;
-  for (const auto& [priority, ids] : ready_) {
-    for (const Range part : ids.within(range)) ready.add(part);
-  }
-  for (const Range part : ready.ranges()) {
+  for (const Range part : ready_within(range).ranges()) {
     take_ready(part);
     make_ready(part);
   }
@@ -116,11 +120,13 @@ void Queue::expire(Range range) {
 
 void Queue::bury(QueueTaskId id, const std::string& error) {
   dead_.emplace(id, error);
+  burials_.push_back(id);
   error_bytes_ += error.size();
 }
 
 std::map<QueueTaskId, std::string> Queue::take_dead() {
   error_bytes_ = 0;
+  burials_ = std::vector<QueueTaskId>();
   return std::exchange(dead_, {});
 }
 
@@ -203,6 +209,28 @@ const Queue::Held& Queue::held_by(ClientId holder) const {
   return found == held_.end() ? nothing : found->second;
 }
 
+IdSet Queue::ready_within(Range range) const {
+  IdSet ready;
+  for (const auto& [priority, ids] : ready_) {
+    for (const Range part : ids.within(range)) ready.add(part);
+  }
+  return ready;
+}
+
+IdSet Queue::held_within(Range range) const {
+  IdSet all;
+  for (const auto& [holder, held] : held_) {
+    for (const Range part : held.ids.within(range)) all.add(part);
+  }
+  return all;
+}
+
+std::optional<QueueTaskId> Queue::first_from(QueueTaskId id) const {
+  const std::optional<QueueTaskId> task = tasks_.first_from(id);
+  const std::optional<QueueTaskId> answer = answers_.first_from(id);
+  return task && (!answer || *task < *answer) ? task : answer;
+}
+
 std::uint64_t Queue::ready_count() const {
   std::uint64_t count = 0;
   for (const auto& [priority, ids] : ready_) count += ids.size();
@@ -216,21 +244,23 @@ std::uint64_t Queue::held_count() const {
 }
 
 std::optional<Time> Queue::next_timer() const {
-  if (delayed_.empty() && expiring_.empty()) return std::nullopt;
-  return std::min(delayed_.empty() ? Time::max() : delayed_.begin()->first,
-                  expiring_.empty() ? Time::max() : expiring_.begin()->first);
+  if (delayed_.empty() && expiring_.empty()) return answers_.next_timer();
+  return std::min({delayed_.empty() ? Time::max() : delayed_.begin()->first,
+                   expiring_.empty() ? Time::max() : expiring_.begin()->first,
+                   answers_.next_timer().value_or(Time::max())});
 }
 
 std::uint64_t Queue::stored_bytes() const {
   constexpr std::uint64_t per_queue = 256;
   constexpr std::uint64_t per_task = 28;
   constexpr std::uint64_t per_entry = 128;
-  return per_queue + tasks_.payload_bytes() + error_bytes_ + per_task * tasks_.size() +
+  return per_queue + tasks_.payload_bytes() + answers_.stored_bytes() + error_bytes_ + per_task * tasks_.size() +
          per_entry * (dead_.size() + delayed_.size() + expiring_.size());
 }
 
 void Queue::save(const std::string& name, Snapshot& snapshot) const {
   tasks_.save(name, snapshot);
+  answers_.save(name, snapshot);
   pb::Piece piece;
   pb::Piece::Queue& image = *piece.mutable_queue();
   image.set_name(name);

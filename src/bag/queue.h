@@ -6,6 +6,7 @@
 #include <string>
 #include <vector>
 
+#include "bag/answers.h"
 #include "bag/id_set.h"
 #include "bag/queue_pages.h"
 #include "taskbag/ids.h"
@@ -13,7 +14,8 @@
 
 namespace taskbag::bag {
 
-// A named stream of tasks. Each is in exactly one place: ready, delayed, held or dead. A finished one is gone.
+// A named stream of tasks. Each is in exactly one place: ready, delayed, held or dead. A finished one is gone,
+// but for its answer.
 class Queue {
  public:
   struct Held {
@@ -25,7 +27,8 @@ class Queue {
 
   void put(const pb::Put& put, Time now);
   void lease(const pb::Record::QueueLease& lease);
-  void settle(const pb::Record::QueueSettle& settle);
+  void settle(const pb::Record::QueueSettle& settle, Time now);
+  void drop_answers(const Numbers& ranges);
   void purge(bool only_dead);
   void requeue();
   void advance(Time now);
@@ -36,9 +39,17 @@ class Queue {
   // Those of these leases that `holder` has, under the same attempt.
   IdSet current(ClientId holder, const std::vector<Span>& spans) const;
   const Held& held_by(ClientId holder) const;
+  IdSet ready_within(Range range) const;
+  IdSet held_within(Range range) const;
+  // The lowest id from here on that has a task or an answer.
+  std::optional<QueueTaskId> first_from(QueueTaskId id) const;
 
   const QueuePages& tasks() const { return tasks_; }
   const std::map<QueueTaskId, std::string>& dead() const { return dead_; }  // With the last error of each.
+  // The dead tasks in an order that only grows, until a purge or a requeue empties it.
+  const std::vector<QueueTaskId>& burials() const { return burials_; }
+  const Answers& answers() const { return answers_; }
+  bool is_empty() const { return tasks_.size() == 0 && answers_.size() == 0; }
   bool has_ready() const { return !ready_.empty(); }
   std::uint64_t ready_count() const;
   std::uint64_t held_count() const;
@@ -49,6 +60,7 @@ class Queue {
 
   void save(const std::string& name, Snapshot& snapshot) const;
   void restore(const pb::Piece::QueueTasks& image) { tasks_.restore(image); }
+  void restore(const pb::Piece::Answers& image) { answers_.restore(image); }
   void restore(const pb::Piece::Queue& image);
 
  private:
@@ -67,7 +79,9 @@ class Queue {
   std::map<Time, IdSet> expiring_;  // May name tasks that are gone.
   std::map<ClientId, Held> held_;
   std::map<QueueTaskId, std::string> dead_;
+  std::vector<QueueTaskId> burials_;
   std::uint64_t error_bytes_ = 0;
+  Answers answers_;
 };
 
 }  // namespace taskbag::bag

@@ -65,6 +65,16 @@ void QueuePages::remove(Range range) {
   }
 }
 
+std::optional<QueueTaskId> QueuePages::first_from(QueueTaskId id) const {
+  const Range rest{id, UINT64_MAX};
+  for (auto entry = first_page(pages_, rest); in(entry, rest); ++entry) {
+    for (const Slot& slot : slots_in(std::as_const(*entry->second), rest)) {
+      if (slot.present) return entry->first + slot.index;
+    }
+  }
+  return std::nullopt;
+}
+
 void QueuePages::Page::repack() {
   std::erase_if(slots, [](const Slot& slot) { return !slot.present; });
   slots.shrink_to_fit();

@@ -4,6 +4,7 @@
 #include <cstdint>
 #include <map>
 #include <memory>
+#include <optional>
 #include <span>
 #include <string>
 #include <string_view>
@@ -55,6 +56,7 @@ class QueuePages {
     }
   }
 
+  std::optional<QueueTaskId> first_from(QueueTaskId id) const;
   std::uint64_t size() const { return size_; }
   std::uint64_t payload_bytes() const { return payload_bytes_; }
 

@@ -109,7 +109,8 @@ void BagFeed::follow(std::span<const QueueTaskId> ids) {
   bag::IdSet set;
   for (const QueueTaskId id : ids) set.add(bag::Range::of(id));
   const auto lock = connection_.lock();
-  if (watch_) watches_.add(watch_, set.ranges());
+  check();
+  watches_.add(watch_, set.ranges());
 }
 
 void BagFeed::forget(QueueTaskId id) {

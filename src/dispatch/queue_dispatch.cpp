@@ -1,6 +1,7 @@
 #include "dispatch/queue_dispatch.h"
 
 #include <algorithm>
+#include <tuple>
 
 namespace taskbag::dispatch {
 
@@ -10,6 +11,17 @@ constexpr std::uint64_t delivery_tasks = 16'384;
 constexpr std::uint64_t delivery_bytes = 256 * KiB;
 // Credit counts tasks, so this keeps large ones from filling a consumer's memory.
 constexpr std::uint64_t held_bytes = 32 * MiB;
+
+// How many tasks a consumer holds of all its queues. It stops counting beyond `enough`.
+std::uint64_t load(const bag::Bag& bag, ClientId consumer, std::uint64_t enough) {
+  const bag::Holder* holder = bag.holder(consumer);
+  std::uint64_t held = 0;
+  if (holder == nullptr) return held;
+  for (auto name = holder->queues.begin(); name != holder->queues.end() && held <= enough; ++name) {
+    held += bag.queue(*name)->held_by(consumer).ids.size();
+  }
+  return held;
+}
 
 }  // namespace
 
@@ -37,19 +49,19 @@ void QueueDispatch::assign(const bag::Bag& bag, const std::string& name, const G
   const auto consumers = consumers_.find(name);
   if (queue == nullptr || consumers == consumers_.end()) return;
   while (queue->has_ready()) {
-    std::vector<std::pair<std::uint64_t, ClientId>> hungry;
+    std::vector<std::tuple<std::uint64_t, std::uint64_t, ClientId>> hungry;  // What each holds here, and in all.
     std::uint64_t total = queue->ready_count();
     for (const auto& [id, consumer] : consumers->second) {
       const bag::Queue::Held& held = queue->held_by(id);
       const bool is_fed = held.bytes >= held_bytes && consumer.threads != 0 && held.ids.size() >= consumer.threads;
       if (consumer.credit == 0 || is_fed) continue;
-      hungry.emplace_back(held.ids.size(), id);
+      hungry.emplace_back(held.ids.size(), load(bag, id, consumer.threads), id);
       total += held.ids.size();
     }
     if (hungry.empty()) return;
     std::ranges::sort(hungry);
     const std::uint64_t level = (total + hungry.size() - 1) / hungry.size();
-    for (const auto& [held, id] : hungry) {
+    for (const auto& [held, in_all, id] : hungry) {
       if (held >= level || !queue->has_ready()) break;
       auto& [credit, threads, calls] = consumers->second[id];
       pb::Record::QueueLease lease;
@@ -73,8 +85,8 @@ std::vector<ClientId> QueueDispatch::hoarders(const bag::Bag& bag, const std::st
   std::vector<ClientId> hoarders;
   bool anyone_idle = false;
   for (const auto& [id, consumer] : consumers_.at(name)) {
-    const std::uint64_t held = queue->held_by(id).ids.size();
-    if (consumer.threads != 0 && held > consumer.threads) hoarders.push_back(id);
+    const std::uint64_t held = load(bag, id, consumer.threads);
+    if (consumer.threads != 0 && held > consumer.threads && !queue->held_by(id).ids.empty()) hoarders.push_back(id);
     anyone_idle |= consumer.credit > 0 && (consumer.threads == 0 || held < consumer.threads);
   }
   if (!anyone_idle) hoarders.clear();

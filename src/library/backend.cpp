@@ -20,15 +20,13 @@ void check_payload(std::string_view payload) {
                           os::format_size(limits::payload_bytes)));
 }
 
-std::string answer_of(std::string_view queue, Listed task) {
-  if (task.stage == Stage::answered) return std::move(task.content);
+Error lack_of_answer(std::string_view queue, const Listed& task) {
   const std::string subject = fmt::format(R"(Task {} of the queue "{}")", task.id, queue);
-  if (task.stage == Stage::dead) throw Error(ErrorCode::dead, fmt::format("{} is dead: {}", subject, task.content));
-  if (task.stage == Stage::unknown) throw Error(ErrorCode::unknown_name, subject + " has never been put.");
-  throw Error(ErrorCode::expired,
-              fmt::format("{} has no answer: it left none, or was purged, or its answer was collected or is older "
-                          "than {}.",
-                          subject, os::format_duration(limits::answer_lifetime)));
+  if (task.stage == Stage::dead) return {ErrorCode::dead, fmt::format("{} is dead: {}", subject, task.content)};
+  if (task.stage == Stage::unknown) return {ErrorCode::unknown_name, subject + " has never been put."};
+  return {ErrorCode::expired,
+          fmt::format("{} has no answer: it left none, or was purged, or its answer was collected or is older than {}.",
+                      subject, os::format_duration(limits::answer_lifetime))};
 }
 
 }  // namespace taskbag::library

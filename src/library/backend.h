@@ -1,6 +1,5 @@
 #pragma once
 
-#include <string>
 #include <string_view>
 
 #include "client/broker.h"
@@ -13,7 +12,7 @@ const client::Backend& backend_for(const Address& address);
 // Throws `bad_input` if the payload is past the limit.
 void check_payload(std::string_view payload);
 
-// The answer of a task that has ended. Throws if it has none.
-std::string answer_of(std::string_view queue, Listed task);
+// For a task that is dead, gone or unknown.
+Error lack_of_answer(std::string_view queue, const Listed& task);
 
 }  // namespace taskbag::library

@@ -116,7 +116,9 @@ std::optional<std::string> Client::read(std::string_view queue, Duration timeout
 
 std::optional<std::string> Client::answer(std::string_view queue, QueueTaskId id, Duration timeout) {
   std::optional<Listed> ended = broker_->await(queue, id, timeout);
-  return ended ? std::optional(library::answer_of(queue, std::move(*ended))) : std::nullopt;
+  if (!ended) return std::nullopt;
+  if (ended->stage != Stage::answered) throw library::lack_of_answer(queue, *ended);
+  return std::move(ended->content);
 }
 
 void Client::forget(std::string_view queue, QueueTaskId id) { broker_->forget(queue, id); }

@@ -32,6 +32,8 @@ bool allows(pb::Scope scope, Request::KindCase kind) {
     case Request::kListWorkers:
     case Request::kPeek:
     case Request::kListQueues:
+    case Request::kAwait:
+    case Request::kListTasks:
     case Request::kListJobs:
     case Request::kWatch:
     case Request::kListResults:
@@ -133,6 +135,12 @@ bool Core::route(const Caller& caller, Request& request, pb::Reply& reply) {
     case Request::kListQueues:
       *reply.mutable_queues() = queues_.list(request.list_queues());
       break;
+    case Request::kAwait:
+      queues_.outcomes().await(caller.id, request.await());
+      break;
+    case Request::kListTasks:
+      *reply.mutable_listed() = queues_.outcomes().list(request.list_tasks());
+      break;
 
     case Request::kCalls:
       relay_.call(caller.id, request.calls());
@@ -226,6 +234,9 @@ std::uint64_t Core::write(const Caller& caller, Request& request) {
       return queues_.put(std::move(*request.mutable_put()));
     case Request::kSettle:
       return queues_.settle(caller.id, std::move(*request.mutable_settle()));
+    case Request::kDropAnswers:
+      queues_.outcomes().drop_answers(request.drop_answers());
+      return 0;
     case Request::kPurge:
       return queues_.purge(request.purge());
     case Request::kRequeue:

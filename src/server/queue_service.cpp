@@ -32,18 +32,46 @@ void add_setback(pb::Record::QueueSettle& settle, QueueTaskId id, const bag::Que
   setback.set_retry_at(dispatch::retry_time(task, lost, now));
 }
 
+// A bag that is full takes answers all the same: refusing them would lose work, and keep it full.
+void check_answers(const pb::Settle& settle) {
+  const pb::Strings& answers = settle.answers();
+  if (!bag::well_formed(answers) || answers.sizes_size() != settle.answered_size()) {
+    throw Error(ErrorCode::bad_input, "A list of answers is malformed: its sizes do not add up.");
+  }
+  if (std::ranges::any_of(answers.sizes(), [](std::uint32_t size) { return size > limits::payload_bytes; })) {
+    throw Error(ErrorCode::bad_input,
+                fmt::format("An answer can have at most {}.", os::format_size(limits::payload_bytes)));
+  }
+}
+
+// Only a task that is finished in this step gets an answer, and only one.
+void add_answers(pb::Record::QueueSettle& decided, const pb::Settle& settle) {
+  if (settle.answered().empty()) return;
+  bag::IdSet unanswered = bag::ids_in(decided.done());
+  bag::StringReader answers(settle.answers());
+  for (const QueueTaskId id : settle.answered()) {
+    const std::string_view answer = answers.next();
+    if (!unanswered.contains(id)) continue;
+    unanswered.remove(bag::Range::of(id));
+    decided.add_answered(id);
+    bag::append(*decided.mutable_answers(), answer);
+  }
+}
+
 void describe(const std::string& name, const bag::Queue& queue, pb::Queues::Queue& row) {
   row.set_name(name);
   row.set_ready(queue.ready_count());
   row.set_delayed(queue.delayed_count());
   row.set_running(queue.held_count());
   row.set_dead(queue.dead().size());
+  row.set_answers(queue.answers().size());
   row.set_bytes(queue.tasks().payload_bytes());
 }
 
 }  // namespace
 
-QueueService::QueueService(Context& context) : context_(context), balance_(context.loop, [this] { revoke(); }) {}
+QueueService::QueueService(Context& context)
+    : context_(context), outcomes_(context), balance_(context.loop, [this] { revoke(); }) {}
 
 void QueueService::check(const pb::Put& put) const {
   check_name("queue", put.queue());
@@ -86,6 +114,7 @@ void QueueService::consume(ClientId client, const pb::Consume& consume) {
 
 std::uint64_t QueueService::settle(ClientId client, pb::Settle settle) {
   for (const pb::Put& put : settle.puts()) check(put);
+  check_answers(settle);
   static const bag::Queue empty;
   const bag::Queue* found = context_.bag().queue(settle.queue());
   const bag::Queue& queue = found != nullptr ? *found : empty;
@@ -113,6 +142,8 @@ std::uint64_t QueueService::settle(ClientId client, pb::Settle settle) {
   }
   decided.set_error(settle.error().substr(0, limits::tail_bytes));
   if (outdated > 0 && !settle.puts().empty()) return outdated;
+  add_answers(decided, settle);
+  outcomes_.note_done(settle.queue(), decided.done());
   if (!settled.empty() || !decided.started().empty()) context_.ledger.record(std::move(record));
   for (pb::Put& put : *settle.mutable_puts()) store(std::move(put));
   return outdated;
@@ -156,11 +187,13 @@ pb::Queues QueueService::list(const pb::ListQueues& request) const {
 std::uint64_t QueueService::purge(const pb::Purge& purge) {
   const bag::Queue* queue = context_.bag().queue(purge.queue());
   if (queue == nullptr) return 0;
-  const std::uint64_t count = purge.only_dead() ? queue->dead().size() : queue->tasks().size() - queue->held_count();
+  const std::uint64_t count =
+      purge.only_dead() ? queue->dead().size() : queue->tasks().size() - queue->held_count() + queue->answers().size();
   pb::Record record;
   record.mutable_purge()->set_queue(purge.queue());
   record.mutable_purge()->set_only_dead(purge.only_dead());
   context_.ledger.record(std::move(record));
+  outcomes_.note_cleared(purge.queue());
   return count;
 }
 
@@ -171,6 +204,7 @@ std::uint64_t QueueService::requeue(const std::string& name) {
   pb::Record record;
   record.set_requeue(name);
   context_.ledger.record(std::move(record));
+  outcomes_.note_cleared(name);
   return count;
 }
 
@@ -201,6 +235,7 @@ void QueueService::reconcile(ClientId client, const pb::Leases& listed, pb::Leas
 
 void QueueService::disconnect(ClientId client) {
   dispatch_.withdraw(client);
+  outcomes_.disconnect(client);
   std::erase_if(peeks_, [&](const auto& peek) { return peek.second == client; });
 }
 
@@ -226,6 +261,7 @@ void QueueService::lapse(ClientId client) {
 }
 
 void QueueService::deliver(const Ledger::Changes& changes) {
+  outcomes_.notify(changes);
   std::set<std::string> queues = std::exchange(stirred_, {});
   queues.insert(changes.queues.begin(), changes.queues.end());
   for (const std::string& name : queues) {

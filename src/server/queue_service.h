@@ -6,6 +6,7 @@
 
 #include "dispatch/queue_dispatch.h"
 #include "server/context.h"
+#include "server/outcome_service.h"
 
 namespace taskbag::server {
 
@@ -21,6 +22,7 @@ class QueueService {
   pb::Queues list(const pb::ListQueues& request) const;
   std::uint64_t purge(const pb::Purge& purge);
   std::uint64_t requeue(const std::string& name);
+  OutcomeService& outcomes() { return outcomes_; }
 
   // Takes back the leases that a rejoining holder did not list, and notes those that it lists in vain.
   void reconcile(ClientId client, const pb::Leases& listed, pb::Leases& outdated);
@@ -39,6 +41,7 @@ class QueueService {
 
   Context& context_;
   dispatch::QueueDispatch dispatch_;
+  OutcomeService outcomes_;
   std::set<std::pair<std::string, ClientId>> peeks_;
   std::set<std::string> stirred_;  // Queues with a new consumer, credit or peek.
   std::set<std::string> to_balance_;

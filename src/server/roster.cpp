@@ -24,6 +24,7 @@ Roster::Roster(Context& context, WorkerService& workers, QueueService& queues)
 pb::Leases Roster::join(const Switchboard::Caller& caller, pb::Join join) {
   pb::Holder& holder = *join.mutable_holder();
   check_name("worker", holder.name());
+  if (!holder.group().empty()) check_name("group", holder.group());
   for (const pb::Resource& resource : holder.resources()) check_name("resource", resource.name());
   for (const pb::QueueLeases& leases : join.leases().queues()) bag::spans_in(leases.spans());
   holder.set_pid(caller.pid);

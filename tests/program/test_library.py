@@ -29,6 +29,7 @@ int main() {
   auto good = orders.take();
   taskbag::Results results;
   counts.put(results, good->value.count);
+  results.answer("brewed");
   good->finish(results);
 
   try { orders.take(); } catch (const taskbag::Error& error) { std::cout << error.what() << '\n'; }
@@ -46,6 +47,7 @@ def test_the_primes_are_counted_right_although_a_worker_is_killed(bag):
     victim = bag.spawn(PRIMES, "worker")
     master = bag.spawn(PRIMES, "master", 10_000_000)
     until(lambda: bag.queues().get("primes", {}).get("running"), "the first worker to hold tasks")
+    assert [(worker["group"], worker["state"]) for worker in bag.json("workers")["workers"]] == [("searchers", "busy")]
     victim.kill()
     bag.spawn(PRIMES, "worker")
     assert master.wait() == 0
@@ -69,6 +71,7 @@ def test_a_program_builds_against_the_installed_package_and_finishes_tasks_atomi
     assert "a string in place of a whole number" in wrong_type
     assert bag("take", "counts", "--count", "9", "--timeout", "0s", status=1).stdout == "2\n"
     assert bag.queues()["orders"]["dead"] == 2
+    assert bag.queues()["orders"]["answers"] == 1
 
 
 def test_a_type_that_cannot_travel_fails_to_compile():

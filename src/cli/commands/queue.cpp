@@ -35,6 +35,7 @@ Json queues_json(const std::vector<Queue>& queues, bool with_dead_tasks) {
     Json entry = Json::object();
     entry.set("name", queue.name()).set("ready", queue.ready()).set("delayed", queue.delayed());
     entry.set("running", queue.running()).set("dead", queue.dead()).set("bytes", queue.bytes());
+    entry.set("answers", queue.answers());
     Json dead = Json::array();
     for (const pb::Queues::Dead& task : queue.dead_tasks()) {
       dead.add(Json::object()
@@ -49,12 +50,12 @@ Json queues_json(const std::vector<Queue>& queues, bool with_dead_tasks) {
 }
 
 std::string queues_table(const std::vector<Queue>& queues) {
-  std::vector<Row> rows{{"QUEUE", "READY", "DELAYED", "RUNNING", "DEAD", "SIZE"}};
+  std::vector<Row> rows{{"QUEUE", "READY", "DELAYED", "RUNNING", "DEAD", "ANSWERS", "SIZE"}};
   std::vector<Row> dead{{"DEAD TASK", "ATTEMPTS", "PAYLOAD", "ERROR"}};
   for (const Queue& queue : queues) {
     rows.push_back({printable(queue.name(), limits::name_bytes), std::to_string(queue.ready()),
                     std::to_string(queue.delayed()), std::to_string(queue.running()), std::to_string(queue.dead()),
-                    os::format_size(queue.bytes())});
+                    std::to_string(queue.answers()), os::format_size(queue.bytes())});
     for (const pb::Queues::Dead& task : queue.dead_tasks()) {
       dead.push_back({std::to_string(task.id()), std::to_string(task.attempts()), printable(task.payload(), 60),
                       printable(task.error())});

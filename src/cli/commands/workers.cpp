@@ -25,18 +25,19 @@ Json workers_json(const pb::Workers& workers) {
         .set("pid", holder.pid() != 0 ? Json(holder.pid()) : Json());
     entry.set("slots", bag::Resources(holder.resources())[bag::Resources::cores]).set("running", worker.running());
     entry.set("resources", resources_json(holder.resources())).set("used", resources_json(worker.used()));
+    entry.set("group", holder.group().empty() ? Json() : Json(holder.group()));
     list.add(entry.set("queues", Json::array_of(worker.queues())));
   }
   return Json::object().set("workers", list);
 }
 
 std::string workers_table(const pb::Workers& workers) {
-  std::vector<Row> rows{{"WORKER", "STATE", "RUNNING", "OFFERS", "USES"}};
+  std::vector<Row> rows{{"WORKER", "GROUP", "STATE", "RUNNING", "OFFERS", "USES"}};
   for (const pb::Workers::Worker& worker : workers.workers()) {
     const std::string offers = worker.queues().empty() ? bag::Resources(worker.holder().resources()).describe()
                                                        : "to take from " + shell_line(worker.queues());
-    rows.push_back({worker.holder().name(), worker.state(), std::to_string(worker.running()), offers,
-                    bag::Resources(worker.used()).describe()});
+    rows.push_back({worker.holder().name(), worker.holder().group(), worker.state(), std::to_string(worker.running()),
+                    offers, bag::Resources(worker.used()).describe()});
   }
   return table(rows);
 }
