@@ -58,10 +58,9 @@ std::vector<Row> rows_in(const bag::Queue& queue, bag::Range window) {
                    : held.contains(id)        ? Row{id, pb::Outcomes::RUNNING, payload}
                                               : Row{id, pb::Outcomes::DELAYED, payload});
   });
-  const auto tasks = std::ssize(rows);
   queue.answers().read(
       window, [&](QueueTaskId id, std::string_view answer) { rows.push_back({id, pb::Outcomes::ANSWERED, answer}); });
-  std::ranges::inplace_merge(rows, rows.begin() + tasks, {}, &Row::id);
+  std::ranges::sort(rows, {}, &Row::id);
   return rows;
 }
 
