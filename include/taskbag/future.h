@@ -1,5 +1,6 @@
 #pragma once
 
+#include <atomic>
 #include <condition_variable>
 #include <coroutine>
 #include <exception>
@@ -31,6 +32,7 @@ class Promise {
   void fulfil(std::string bytes) { settle(std::move(bytes), nullptr); }
   void fail(const std::exception_ptr& error) { settle({}, error); }
 
+  bool is_settled() const { return is_settled_.load(std::memory_order_acquire); }
   bool wait(Duration timeout = forever) const;
   // These two wait. bytes() throws the error, if there is one.
   const std::string& bytes() const;
@@ -41,15 +43,16 @@ class Promise {
   bool defer(std::function<void()>& callback);
 
  private:
-  void settle(std::string bytes, const std::exception_ptr& error);
+  void settle(std::string&& bytes, const std::exception_ptr& error);
 
   mutable std::mutex mutex_;
   mutable std::condition_variable settled_;
-  bool is_settled_ = false;
+  std::atomic<bool> is_settled_ = false;
   std::string bytes_;
   std::exception_ptr error_;
+  mutable bool has_sleepers_ = false;
   std::vector<std::function<void()>> callbacks_;
-  std::shared_ptr<client::Courier> courier_;
+  const std::shared_ptr<client::Courier> courier_;
 };
 
 // A value, or the exception that stands in its place.
@@ -117,7 +120,7 @@ class Future {
     promise_->then([future = *this, callback = std::move(callback)] { callback(future.outcome()); });
   }
 
-  bool await_ready() const { return wait({}); }
+  bool await_ready() const { return promise_->is_settled(); }
   bool await_suspend(std::coroutine_handle<> coroutine) const {
     std::function<void()> resume = coroutine;
     return std::shared_ptr(promise_)->defer(resume);  // The coroutine may end, and this with it, before that returns.

@@ -51,17 +51,25 @@ inline bool well_formed(const pb::Calls& calls) {
          std::ranges::all_of(calls.queue_indexes(), is_queue);
 }
 
-// Calls `visit(request, queue_index)`.
-template <class Visit>
-void for_each_call(const pb::Calls& calls, Visit visit) {
-  StringReader parts(calls.parts());
-  for (int i = 0; i < calls.ids_size(); ++i) {
-    const std::uint32_t queue = calls.queue_indexes(i);
-    visit(rpc::Request{calls.ids(i), calls.queues(static_cast<int>(queue)), parts.next(), parts.next(), parts.next(),
-                       Duration(calls.timeouts(i))},
-          queue);
+// Walks along well-formed calls.
+class CallReader {
+ public:
+  explicit CallReader(const pb::Calls& calls) : calls_(calls), parts_(calls.parts()) {}
+
+  bool is_at_end() const { return next_ == calls_.ids_size(); }
+  // Of the next call.
+  int queue_index() const { return static_cast<int>(calls_.queue_indexes(next_)); }
+  rpc::Request next() {
+    const std::string& queue = calls_.queues(queue_index());
+    const int i = next_++;
+    return {calls_.ids(i), queue, parts_.next(), parts_.next(), parts_.next(), Duration(calls_.timeouts(i))};
   }
-}
+
+ private:
+  const pb::Calls& calls_;
+  StringReader parts_;
+  int next_ = 0;
+};
 
 struct AnswerView {
   std::uint64_t id = 0;

@@ -40,7 +40,9 @@ class Load {
       services.emplace_back(wall_, queue);
       proxies_.emplace_back(client, rpc::ProxyOptions{.queue = queue});
     }
-    server_.emplace(std::move(services), rpc::transport(address), rpc::ServerOptions{.takes_durable_calls = false});
+    // On RabbitMQ each run would leave its queues for durable calls behind.
+    server_.emplace(std::move(services), rpc::transport(address),
+                    rpc::ServerOptions{.takes_durable_calls = address.broker.empty()});
     pipeline(queues, 1);
   }
 
@@ -109,7 +111,7 @@ Exit measure_calls(const Arguments& arguments, Console& console) {
   threads ? load.call_from_threads(calls, *threads)
           : load.pipeline(calls, std::min<std::uint64_t>(window, limits::relayed_bytes / 2 / (size + 1)));
   const double rate = static_cast<double>(calls) / to_seconds(os::uptime() - start);
-  const std::vector<Duration> latencies = load.sorted_latencies(std::min(calls, serial_calls));
+  const std::vector<Duration> latencies = load.sorted_latencies(std::min(calls / 10 + 1, serial_calls));
   const std::int64_t median = latencies[latencies.size() / 2].count();
   const std::int64_t high = latencies[latencies.size() * 99 / 100].count();
 

@@ -31,6 +31,19 @@ Courier::Courier() : round_(std::make_shared<Round>()) {}
 
 Courier::~Courier() { finish(); }
 
+void Courier::set_source(Source source) {
+  const std::scoped_lock lock(source_mutex_);
+  source_ = std::move(source);
+}
+
+void Courier::expect(const std::function<bool()>& done, Duration timeout) {
+  const bool is_alone = ++expecting_ == 1 && timeout > Duration();
+  const std::shared_lock lock(source_mutex_);
+  if (!source_.hurry) return;
+  if (is_alone) source_.attend(done, timeout);
+  if (!is_alone || !done() || expecting_ > 1) source_.hurry();
+}
+
 void Courier::post(std::function<void()> callback) {
   std::unique_lock lock(round_->mutex);
   if (round_->is_over) {

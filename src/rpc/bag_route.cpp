@@ -45,17 +45,22 @@ class BagRoute final : public Route {
         tick_(loop_, [this] { tick(); }),
         thread_(loop_) {}
 
-  std::optional<std::string> send(const Request& request, bool is_alone) override {
+  std::optional<std::string> send(const Request& request, bool can_gather) override {
     const std::scoped_lock lock(mutex_);
     if (why_offline_) {
       if (std::exchange(has_failed_, false)) post([this] { session_.revive(); });
       return why_offline_;
     }
-    if (batches_.empty() || batches_.back().is_ample()) batches_.emplace_back();
-    batches_.back().add(request);
-    has_company_.store(!is_alone, std::memory_order_relaxed);
-    if (!is_alone && !std::exchange(is_flush_due_, true)) post([this] { flush(); });
+    if (batch_.is_ample()) batch_.move_to(*full_.emplace_back().mutable_calls());
+    batch_.add(request);
+    if (!can_gather) schedule_flush();
     return std::nullopt;
+  }
+
+  void hurry() override {
+    const std::scoped_lock lock(mutex_);
+    if (!batch_.empty()) schedule_flush();
+    thread_.summon();
   }
 
   void attend(const std::function<bool()>& done, Duration timeout) override {
@@ -63,11 +68,11 @@ class BagRoute final : public Route {
     {
       const std::scoped_lock lock(loop_.mutex());
       flush();
+      if (done()) return;
       visit_end_ = os::uptime() + time;
       tick_.within(time);
     }
     thread_.visit([&] { return done() || os::uptime() >= visit_end_.load(); });
-    if (has_company_ || !done()) thread_.summon();
   }
 
  private:
@@ -76,24 +81,31 @@ class BagRoute final : public Route {
     thread_.summon();
   }
 
+  // Needs the lock.
+  void schedule_flush() {
+    if (!std::exchange(is_flush_due_, true)) post([this] { flush(); });
+  }
+
   // A guest looks at the clock only after a handler. Setting the timer anew for each visit would cost a system call.
   void tick() {
     if (const Duration left = visit_end_.load() - os::uptime(); left > Duration()) return tick_.after(left);
     thread_.nudge();
   }
 
-  std::vector<bag::CallBatch> take_batches() {
-    const std::scoped_lock lock(mutex_);
+  // Needs the loop's lock.
+  template <class Visit>
+  void take_batches(Visit visit) {
+    std::unique_lock lock(mutex_);
     is_flush_due_ = false;
-    return std::exchange(batches_, {});
+    const std::vector<pb::Request> full = std::exchange(full_, {});
+    batch_.move_to(*frame_.mutable_calls());
+    lock.unlock();
+    for (const pb::Request& frame : full) visit(frame);
+    if (!frame_.calls().ids().empty()) visit(frame_);
   }
 
   void flush() {
-    for (bag::CallBatch& batch : take_batches()) {
-      pb::Request frame;
-      batch.move_to(*frame.mutable_calls());
-      session_.tell(frame);
-    }
+    take_batches([&](const pb::Request& frame) { session_.tell(frame); });
   }
 
   void on_push(pb::Reply& reply) {
@@ -117,7 +129,7 @@ class BagRoute final : public Route {
 
   void on_disconnect() {
     go_offline(absence_);
-    take_batches();
+    take_batches([](const pb::Request&) {});
     listener_.broken("The connection to the bag's server broke.");
     thread_.nudge();
   }
@@ -130,11 +142,9 @@ class BagRoute final : public Route {
       why_offline_ = error.what();
       has_failed_ = true;
     }
-    for (bag::CallBatch& batch : take_batches()) {
-      pb::Calls calls;
-      batch.move_to(calls);
-      for (const std::uint64_t id : calls.ids()) listener_.answered(id, {Status::refused, {}, error.what()});
-    }
+    take_batches([&](const pb::Request& frame) {
+      for (const std::uint64_t id : frame.calls().ids()) listener_.answered(id, {Status::refused, {}, error.what()});
+    });
   }
 
   Listener& listener_;
@@ -143,10 +153,11 @@ class BagRoute final : public Route {
   std::mutex mutex_;
   std::optional<std::string> why_offline_;
   bool has_failed_ = false;
-  std::vector<bag::CallBatch> batches_;
+  bag::CallBatch batch_;
+  std::vector<pb::Request> full_;
   bool is_flush_due_ = false;
 
-  std::atomic<bool> has_company_ = false;  // Other calls have joined the one that is attended.
+  pb::Request frame_;  // It takes turns with the batch, so that neither needs new memory.
   std::atomic<Duration> visit_end_{};
   net::Loop loop_;
   client::Session session_;

@@ -2,7 +2,7 @@
 
 #include "bag/call_batch.h"
 #include "client/connection.h"
-#include "client/patience.h"
+#include "os/clock.h"
 #include "rpc/bag_transport.h"
 
 namespace taskbag::rpc {
@@ -57,28 +57,30 @@ class BagStation final : public Station {
     connection_.thread().await(lock, arrived_, [&] { return is_closed_ || !inbox_.empty(); });
     arrived_.notify_one();  // To take the next call, or to read the connection in this thread's place.
     if (is_closed_) return false;
-    Item item = std::move(inbox_.front());
-    inbox_.pop_front();
-    lock.unlock();
+    std::shared_ptr<Batch> batch;  // Owns what the request views.
+    for (Duration start = os::uptime();;) {
+      if (batch != inbox_.front()) batch = inbox_.front();
+      Request request = batch->calls.next();
+      if (batch->calls.is_at_end()) inbox_.pop_front();
+      lock.unlock();
 
-    const Duration start = os::uptime();
-    item.request.timeout = item.deadline - start;
-    Answer answer{Status::expired};
-    if (start < item.deadline) handler(item.request, answer);
-    const Duration end = os::uptime();
+      request.timeout -= start - batch->arrived_at;
+      Answer answer{Status::expired};
+      if (request.timeout > Duration()) handler(request, answer);
+      const Duration end = os::uptime();
 
-    lock.lock();
-    const bool is_first = answers_.empty();
-    if (is_first) first_answer_at_ = end;
-    add({item.request.id, answer.status, answer.label, answer.body});
-    busy_ += end - start;
-    ++answered_;
-    const bool is_due = inbox_.empty() || end - first_answer_at_ >= gathering || end - start >= gathering;
-    lock.unlock();
-    if (!is_due && !is_first) return true;
-    const auto connection_lock = connection_.lock();
-    is_due ? flush() : overdue_->within(work_ahead);  // The next call may be a slow one.
-    return true;
+      lock.lock();
+      const bool is_first = answered_++ == 0;
+      if (is_first) first_answer_at_ = start;
+      add({request.id, answer.status, answer.label, answer.body});
+      busy_ += end - std::exchange(start, end);
+      const bool is_due = inbox_.empty() || end - first_answer_at_ >= gathering;
+      if (!is_due && !is_first) continue;
+      lock.unlock();
+      const auto connection_lock = connection_.lock();
+      is_due ? flush() : overdue_->within(work_ahead);  // The next call may be a slow one.
+      return true;
+    }
   }
 
   void close() override {
@@ -93,10 +95,12 @@ class BagStation final : public Station {
   }
 
  private:
-  struct Item {
-    std::shared_ptr<const pb::Calls> batch;  // Owns what the request views.
-    Request request;
-    Duration deadline{};
+  struct Batch {
+    explicit Batch(pb::Calls arrived) : columns(std::move(arrived)) {}
+
+    const pb::Calls columns;
+    const Duration arrived_at = os::uptime();
+    bag::CallReader calls{columns};
   };
 
   static pb::Request stop() {
@@ -134,12 +138,9 @@ class BagStation final : public Station {
 
   void on_push(pb::Reply& reply) {
     if (!reply.has_calls() || !bag::well_formed(reply.calls())) return;
-    const auto batch = std::make_shared<const pb::Calls>(std::move(*reply.mutable_calls()));
-    const Duration now = os::uptime();
+    auto batch = std::make_shared<Batch>(std::move(*reply.mutable_calls()));
     std::unique_lock lock(mutex_);
-    bag::for_each_call(*batch, [&](const Request& call, std::uint32_t) {
-      inbox_.push_back({batch, call, now + std::min(call.timeout, client::longest_wait)});
-    });
+    if (!batch->calls.is_at_end()) inbox_.push_back(std::move(batch));
     const bool is_closed = is_closed_;
     if (is_closed) give_back();
     lock.unlock();
@@ -150,40 +151,45 @@ class BagStation final : public Station {
 
   // These two need the lock.
   void add(const bag::AnswerView& answer) {
-    if (answers_.empty() || bag::is_ample(answers_.back().answers())) answers_.emplace_back();
-    bag::append(*answers_.back().mutable_answers(), answer);
+    if (bag::is_ample(answers_)) full_.emplace_back().mutable_answers()->Swap(&answers_);
+    bag::append(answers_, answer);
   }
 
   void give_back() {
-    for (const Item& item : std::exchange(inbox_, {})) add({item.request.id, Status::returned});
+    for (const std::shared_ptr<Batch>& batch : std::exchange(inbox_, {})) {
+      while (!batch->calls.is_at_end()) add({batch->calls.next().id, Status::returned});
+    }
   }
 
   // Needs the connection's lock.
   void flush() {
     std::unique_lock lock(mutex_);
-    std::vector<pb::Request> frames = std::exchange(answers_, {});
+    const std::vector<pb::Request> full = std::exchange(full_, {});
+    frame_.mutable_answers()->Clear();
+    frame_.mutable_answers()->Swap(&answers_);
     if (const std::int64_t calls = std::exchange(answered_, 0); calls > 0) {
       const std::int64_t ahead = calls * work_ahead / std::max(std::exchange(busy_, {}), Duration(1));
       window_ = static_cast<std::uint32_t>(std::min<std::int64_t>(size_.threads * (1 + ahead), size_.prefetch));
     }
     lock.unlock();
-    for (pb::Request& frame : frames) {
-      frame.mutable_answers()->set_window(window_);
-      connection_.session().tell(frame);
-    }
+    for (const pb::Request& frame : full) connection_.session().tell(frame);
+    frame_.mutable_answers()->set_window(window_);
+    if (!frame_.answers().ids().empty()) connection_.session().tell(frame_);
   }
 
   const Size size_;
 
   std::mutex mutex_;
   std::condition_variable arrived_;
-  std::deque<Item> inbox_;
-  std::vector<pb::Request> answers_;
+  std::deque<std::shared_ptr<Batch>> inbox_;
+  pb::Answers answers_;
+  std::vector<pb::Request> full_;
   Duration first_answer_at_{};
   Duration busy_{};  // With `answered_` calls, since the last flush.
   std::int64_t answered_ = 0;
   bool is_closed_ = false;
 
+  pb::Request frame_;  // It takes turns with `answers_`, so that neither needs new memory.
   std::uint32_t window_;
   std::vector<std::string> queues_;
   client::Connection connection_;

@@ -17,6 +17,11 @@ namespace {
 // Each look at the deadlines goes through all open calls, so looks are spaced out by this much for each.
 constexpr std::chrono::nanoseconds pause_per_call(100);
 constexpr std::size_t longest_token = 64;
+// With this many calls open, a new one waits for others to join it: until they are a fraction of all, until somebody
+// expects an answer, or for this long.
+constexpr std::size_t deep_pipeline = 64;
+constexpr std::size_t batches_in_flight = 4;
+constexpr Duration longest_gathering = std::chrono::milliseconds(1);
 
 std::exception_ptr unreachable(const Call& call, std::string_view why, bool may_have_run) {
   const std::string_view fate = may_have_run ? "may or may not have run" : "was not run";
@@ -38,6 +43,8 @@ Caller::Failures::~Failures() {
 Caller::Caller(Transport& transport) {
   const std::scoped_lock lock(mutex_);
   route_ = transport.route(*this);
+  courier_->set_source({[this] { route_->hurry(); }, [this](const std::function<bool()>& done,
+                                                            Duration timeout) { route_->attend(done, timeout); }});
   watcher_ = std::thread([this] { watch_deadlines(); });
 }
 
@@ -47,7 +54,9 @@ Caller::~Caller() {
     is_closing_ = true;
   }
   changed_.notify_one();
+  route_->hurry();
   watcher_.join();
+  courier_->set_source({});
   route_.reset();
   courier_->finish();
 }
@@ -55,8 +64,8 @@ Caller::~Caller() {
 Reply Caller::call(Call call) {
   Reply reply = std::make_shared<Promise>(courier_);
   const Duration now = os::uptime();
-  const Duration time = std::min(call.timeout, client::longest_wait);
-  Open open{std::move(call), reply, now + time};
+  const Duration deadline = now + std::min(call.timeout, client::longest_wait);
+  Open open{std::move(call), reply, deadline};
   Failures failures;
   std::unique_lock lock(mutex_);
   open.order = next_id_;
@@ -67,23 +76,29 @@ Reply Caller::call(Call call) {
     fail(open, unreachable(open.call, why, false), failures);
     return reply;
   }
-  if (open.deadline < next_look_) {
-    next_look_ = open.deadline;
+  next_look_ = std::min(next_look_, open.deadline);
+  const bool is_awaited = open.call.is_awaited;
+  const bool gathers = !is_awaited && open_.size() >= deep_pipeline;
+  send(std::move(open), now, failures, is_awaited || gathers);
+  const bool is_batch = gathers && ++gathered_ * batches_in_flight >= open_.size();
+  if (is_batch) gathered_ = 0;
+  if (gathers && gathered_ <= 1) hurry_at_ = now + longest_gathering;
+  if (std::min(next_look_, hurry_at_) < wake_at_) {
+    wake_at_ = {};
     changed_.notify_one();
   }
-  const bool is_alone = open.call.is_awaited && open_.empty();
-  const bool is_sent = send(std::move(open), now, failures, is_alone);
   lock.unlock();
-  if (is_sent && is_alone) route_->attend([&] { return reply->wait({}); }, time);
+  if (is_batch) route_->attend([] { return true; }, {});
+  if (is_awaited && failures.empty()) reply->wait();
   return reply;
 }
 
-bool Caller::send(Open open, Duration now, Failures& failures, bool is_alone) {
+void Caller::send(Open&& open, Duration now, Failures& failures, bool can_gather) {
   const Target& target = *open.call.target;
   if (now >= open.deadline) {
     fail(open, open.why_held.empty() ? timeout(open.call) : unreachable(open.call, open.why_held, open.losses > 0),
          failures);
-    return false;
+    return;
   }
   const auto token = open.went_by_token ? tokens_.end() : tokens_.find(target.full_name);
   open.went_by_token = token != tokens_.end();
@@ -95,20 +110,19 @@ bool Caller::send(Open open, Duration now, Failures& failures, bool is_alone) {
                         open.deadline - now,
                         target.waits_for_server};
   try {
-    if (std::optional<std::string> why_offline = route_->send(request, is_alone)) {
+    if (std::optional<std::string> why_offline = route_->send(request, can_gather)) {
       hold(std::move(open), std::move(*why_offline));
-      return false;
+      return;
     }
   } catch (const Error& error) {
     fail(open, unreachable(open.call, error.what(), open.losses > 0), failures);
-    return false;
+    return;
   }
   open.why_held.clear();
   open_.emplace(request.id, std::move(open));
-  return true;
 }
 
-void Caller::hold(Open open, std::string why) {
+void Caller::hold(Open&& open, std::string why) {
   open.why_held = why.empty() ? "The broker cannot be reached." : std::move(why);
   open_.emplace(next_id_++, std::move(open));
 }
@@ -131,7 +145,7 @@ void Caller::answered(std::uint64_t id, Answer&& answer) {
                               : open.reply->fail(exception_from(answer, target.exceptions, *target.codec));
 }
 
-void Caller::react(Open open, const Answer& answer, Failures& failures) {
+void Caller::react(Open&& open, const Answer& answer, Failures& failures) {
   const Target& target = *open.call.target;
   bool goes_again = false;
   switch (answer.status) {
@@ -208,8 +222,16 @@ void Caller::watch_deadlines() {
     std::unique_lock lock(mutex_);
     if (is_closing_ && open_.empty()) return;
     const Duration now = os::uptime();
+    if (now >= hurry_at_) {
+      hurry_at_ = forever;
+      gathered_ = 0;
+      lock.unlock();
+      route_->hurry();
+      continue;
+    }
     if (now < next_look_) {
-      changed_.wait_for(lock, std::min(next_look_ - now, client::longest_wait));
+      wake_at_ = std::min(next_look_, hurry_at_);
+      changed_.wait_for(lock, std::min(wake_at_ - now, client::longest_wait));
       continue;
     }
     // An overdue call fails in send().

@@ -44,9 +44,9 @@ class Caller final : private Route::Listener {
   void reachable() override;
 
   // These need the lock, and take a call that is not in the table.
-  bool send(Open open, Duration now, Failures& failures, bool is_alone = false);
-  void hold(Open open, std::string why);
-  void react(Open open, const Answer& answer, Failures& failures);
+  void send(Open&& open, Duration now, Failures& failures, bool can_gather = false);
+  void hold(Open&& open, std::string why);
+  void react(Open&& open, const Answer& answer, Failures& failures);
   void fail(Open& open, std::exception_ptr error, Failures& failures);
   void count_out(const Open& open);
   template <class Condition>
@@ -60,7 +60,10 @@ class Caller final : private Route::Listener {
   boost::unordered_flat_map<std::string, std::string> tokens_;  // By full name.
   std::size_t open_bytes_ = 0;
   std::uint64_t next_id_ = 1;
+  std::size_t gathered_ = 0;
+  Duration hurry_at_ = forever;
   Duration next_look_ = forever;
+  Duration wake_at_{};  // When the watcher will look at these two again.
   bool is_closing_ = false;
   std::shared_ptr<client::Courier> courier_ = std::make_shared<client::Courier>();
   std::unique_ptr<Route> route_;

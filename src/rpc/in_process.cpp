@@ -68,7 +68,7 @@ class LocalRoute final : public Route {
     hub_->ears.erase(ear_);
   }
 
-  std::optional<std::string> send(const Request& request, bool /*is_alone*/) override {
+  std::optional<std::string> send(const Request& request, bool /*can_gather*/) override {
     const std::scoped_lock lock(hub_->mutex);
     const auto lane = hub_->lanes.find(request.queue);
     if (lane == hub_->lanes.end()) {
@@ -81,6 +81,8 @@ class LocalRoute final : public Route {
     hub_->changed.notify_all();
     return std::nullopt;
   }
+
+  void hurry() override {}
 
  private:
   std::shared_ptr<Hub> hub_;

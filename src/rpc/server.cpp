@@ -1,5 +1,8 @@
 #include "taskbag/rpc/server.h"
 
+#include <semaphore.h>
+
+#include <cerrno>
 #include <thread>
 
 #include "client/patience.h"
@@ -9,12 +12,38 @@
 
 namespace taskbag::rpc {
 
+namespace {
+
+// A semaphore. That of GCC 12's library can sleep through a release.
+class Seats {
+ public:
+  explicit Seats(unsigned count) { ::sem_init(&semaphore_, 0, count); }
+  Seats(const Seats&) = delete;
+  ~Seats() { ::sem_destroy(&semaphore_); }
+
+  bool take(Duration timeout) {
+    if (::sem_trywait(&semaphore_) == 0) return true;
+    const auto end = std::lldiv(to_micros(os::now() + std::min(timeout, client::longest_wait)), 1'000'000);
+    const timespec deadline{end.quot, 1000 * end.rem};
+    while (::sem_timedwait(&semaphore_, &deadline) != 0) {
+      if (errno != EINTR) return false;
+    }
+    return true;
+  }
+  void give_back() { ::sem_post(&semaphore_); }
+
+ private:
+  sem_t semaphore_{};
+};
+
+}  // namespace
+
 struct Server::State {
   State(std::vector<Service> services, std::shared_ptr<Transport> way, const ServerOptions& options)
       : directory(std::move(services), options.codecs),
         transport(std::move(way)),
         size{std::max(options.threads, 1U), std::max({options.prefetch, options.threads, 1U})},
-        free_seats(size.threads),
+        seats(size.threads),
         station(transport->station(size)) {}
 
   ~State() {
@@ -57,14 +86,9 @@ struct Server::State {
 
   // Ordinary and durable calls come on different threads, and share the seats.
   Answer answer(const Request& request) {
-    std::unique_lock lock(mutex);
-    if (!client::wait_for(seat_freed, lock, request.timeout, [&] { return free_seats > 0; })) return {Status::expired};
-    --free_seats;
-    lock.unlock();
+    if (!seats.take(request.timeout)) return {Status::expired};
     Answer result = directory.answer(request);
-    lock.lock();
-    ++free_seats;
-    seat_freed.notify_one();
+    seats.give_back();
     return result;
   }
 
@@ -80,9 +104,7 @@ struct Server::State {
   const std::shared_ptr<Transport> transport;
   const Station::Size size;
 
-  std::mutex mutex;
-  std::condition_variable seat_freed;
-  std::uint32_t free_seats;
+  Seats seats;
 
   std::mutex starting;  // A durable call can run, and stop the server, before its consumer is in place.
   std::condition_variable stopped;

@@ -49,9 +49,10 @@ void Relay::call(ClientId client, const pb::Calls& calls) {
     const auto found = lanes_.find(queue);
     lanes.push_back(found == lanes_.end() ? nullptr : &found->second);
   }
-  bag::for_each_call(calls, [&](const rpc::Request& call, std::uint32_t queue) {
+  for (bag::CallReader reader(calls); !reader.is_at_end();) {
+    Lane* lane = lanes[reader.queue_index()];
+    const rpc::Request call = reader.next();
     const Origin origin{client, call.id};
-    Lane* lane = lanes[queue];
     if (call.arguments.size() > limits::payload_bytes ||
         call.method.size() + call.codec.size() > limits::method_bytes) {
       reply(client, {call.id, rpc::Status::refused, {}, "It is too large."});
@@ -62,7 +63,7 @@ void Relay::call(ClientId client, const pb::Calls& calls) {
     } else {
       hold(*lane, origin, call);
     }
-  });
+  }
 }
 
 void Relay::answer(ClientId client, const pb::Answers& answers) {

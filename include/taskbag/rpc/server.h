@@ -65,7 +65,7 @@ struct ServerOptions {
   // How many calls run at once. With more than one, the objects must be safe across threads.
   std::uint32_t threads = 1;
   // The most calls to hold. It holds fewer while they are slow, so that other servers get them.
-  std::uint32_t prefetch = 1024;
+  std::uint32_t prefetch = 16384;
   bool takes_durable_calls = true;
   std::vector<const codec::Codec*> codecs;  // Beside MessagePack and JSON.
 };

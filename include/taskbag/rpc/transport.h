@@ -67,11 +67,14 @@ class Route {
   virtual ~Route() = default;
 
   // Does not wait for the network. Empty if the call is on its way, and else why the route is `offline`.
-  // It throws an Error for a call that is `refused` here and now. With `is_alone`, attend() follows.
-  virtual std::optional<std::string> send(const Request& request, bool is_alone) = 0;
-  // A thread with the only open call has nothing to do until `done`. A route may do its own work on that thread
-  // meanwhile, which saves waking another. It can return early, and must by the `timeout`.
-  virtual void attend(const std::function<bool()>& /*done*/, Duration /*timeout*/) {}
+  // It throws an Error for a call that is `refused` here and now. One that `can_gather` may stay here until one of the
+  // next two is called.
+  virtual std::optional<std::string> send(const Request& request, bool can_gather) = 0;
+  // Has what has gathered sent, and the answers heard, in the background.
+  virtual void hurry() = 0;
+  // Sends what has gathered. The calling thread has nothing to do until `done`, so the route may hear answers on it,
+  // which saves waking another. It can return early, and must by the `timeout`.
+  virtual void attend(const std::function<bool()>& /*done*/, Duration /*timeout*/) { hurry(); }
 };
 
 // One server's end. Safe across threads. It waits for a lost broker to come back.
@@ -90,7 +93,7 @@ class Station {
 
   // Returns once calls on that queue come here.
   virtual void listen(const std::string& queue) = 0;
-  // Waits for a call, has the handler answer it on this thread, and sends the answer. False after close().
+  // Waits for a call or more, has the handler answer them on this thread, and sends the answers. False after close().
   // A call is handed to a handler at most once, and not after its timeout.
   virtual bool answer_next(const Handler& handler) = 0;
   virtual void close() = 0;

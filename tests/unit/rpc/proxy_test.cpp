@@ -188,11 +188,13 @@ TEST_F(Served, AnotherVersionOfTheInterfaceIsRefusedByMethodAndTypes) {
 struct Script final : Transport {
   struct Line final : Route {
     explicit Line(Script& owner) : script(owner) {}
-    std::optional<std::string> send(const Request& request, bool /*is_alone*/) override {
+    std::optional<std::string> send(const Request& request, bool /*can_gather*/) override {
       script.last_id = request.id;
       script.methods.emplace_back(request.method);
       return std::nullopt;
     }
+    void hurry() override {}
+
     Script& script;
   };
 
