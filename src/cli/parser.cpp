@@ -45,6 +45,9 @@ const Command* take_command(const std::vector<Command>& commands, std::vector<st
          meant ? fmt::format(R"(Did you mean "{}"?)", *meant) : "List them with: taskbag --help");
 }
 
+// CLI11 would split a word in brackets at its commas. No real word has this in it.
+constexpr char shield = '\0';
+
 CLI::Option* declare(CLI::App& app, const Option& option) {
   const std::string help(option.help);
   if (!option.is_positional() && option.value.empty()) {
@@ -110,6 +113,9 @@ Exit parse_and_run(const std::vector<std::string>& words, Console& console) {
   for (const Option& option : options) declared[option.key()] = declare(app, option);
   try {
     std::ranges::reverse(rest);
+    for (std::string& word : rest) {
+      if (word.starts_with('[') && word.ends_with(']')) word += shield;
+    }
     app.parse(rest);
     std::vector<std::string> extras = app.remaining();
     std::erase(extras, "--");
@@ -117,7 +123,7 @@ Exit parse_and_run(const std::vector<std::string>& words, Console& console) {
     for (const Option& option : options) {
       const auto& given = declared[option.key()]->results();
       if (given.size() > 1 && !option.repeats() && !option.value.empty()) refuse("{} is given twice.", option.key());
-      if (!given.empty()) arguments.values[option.key()] = given;
+      for (const std::string& value : given) arguments.values[option.key()].push_back(value.substr(0, value.find(shield)));
     }
   } catch (const CLI::CallForHelp&) {
     console.out(app.help());

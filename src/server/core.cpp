@@ -86,7 +86,11 @@ bool Core::handle(const Caller& caller, Request& request) {
     }
     if (!route(caller, request, reply)) return false;
   } catch (const Error& error) {
-    reply = failure_reply(0, error);
+    if (request.has_calls()) {
+      relay_.refuse(caller.id, request.calls(), error.what());
+    } else {
+      reply = failure_reply(0, error);
+    }
   }
   if (request.has_submit()) jobs_.unstage(caller.id);
   reply.set_id(request.id());

@@ -66,6 +66,10 @@ void Relay::call(ClientId client, const pb::Calls& calls) {
   }
 }
 
+void Relay::refuse(ClientId client, const pb::Calls& calls, std::string_view why) {
+  for (const std::uint64_t id : calls.ids()) reply(client, {id, rpc::Status::refused, {}, why});
+}
+
 void Relay::answer(ClientId client, const pb::Answers& answers) {
   check_columns(bag::well_formed(answers));
   const auto found = stations_.find(client);

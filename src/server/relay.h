@@ -21,6 +21,7 @@ class Relay {
 
   void listen(ClientId client, const pb::Listen& listen);
   void call(ClientId client, const pb::Calls& calls);
+  void refuse(ClientId client, const pb::Calls& calls, std::string_view why);
   void answer(ClientId client, const pb::Answers& answers);
   void disconnect(ClientId client);
   // Sends what has gathered.

@@ -109,7 +109,7 @@ def test_the_benchmark_checks_its_answers_and_prints_its_figures(bag, shape):
 
 
 @pytest.mark.parametrize("method, declared, use, words", [
-    ("int get(int key)", "get", 'proxy.get("seven");', "no matching function"),
+    ("int get(int key)", "get", 'proxy.get("seven");', "invalid conversion"),
     ("int get(int* key)", "get", "", "taskbag cannot encode this type"),
     ("void get(int& value)", "get", "", "cannot change its arguments"),
     ("int get(int key) = 0; virtual void put()", "get", "", "abstract"),
