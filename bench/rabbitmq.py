@@ -1,10 +1,11 @@
-"""RabbitMQ nodes on loopback, with a port mapper of their own, and quorum queues on them."""
+"""RabbitMQ nodes on loopback, with a port mapper of their own, for the benchmarks and the tests."""
 
 import json
 import os
 import secrets
 from collections.abc import Iterator
 from contextlib import ExitStack, contextmanager
+from dataclasses import dataclass
 from pathlib import Path
 
 from .bag import PAYLOAD_BYTES
@@ -12,14 +13,30 @@ from .places import PEER_LOAD, RABBITMQ, scratch
 from .ports import LOOPBACK, free_ports, listens
 from .process import Argument, Failure, Process, numbers_from, output_of, wait_for
 
-SCRIPTS = RABBITMQ / "lib/rabbitmq/sbin"
 ABSENCE = f"there is no RabbitMQ in {RABBITMQ}. ./dev bench fetches it from conda-forge if micromamba is on PATH."
 ON_LOOPBACK = "-start_epmd false -kernel inet_dist_use_interface {127,0,0,1}"
 NO_SPINNING = "+sbwt none +sbwtdcpu none +sbwtdio none"  # Idle schedulers would take the cores from the other nodes.
 
 
+@dataclass(frozen=True)
+class Installation:
+    """RabbitMQ and Erlang under a prefix, as conda-forge lays them out or as Debian does."""
+
+    prefix: Path
+
+    def script(self, name: str) -> Path:
+        conda, debian = (self.prefix / "lib/rabbitmq" / folder / name for folder in ("sbin", "bin"))
+        return conda if conda.exists() else debian
+
+    def exists(self) -> bool:
+        return self.script("rabbitmq-server").exists()
+
+
+NEWEST = Installation(RABBITMQ)
+
+
 def is_installed() -> bool:
-    return (SCRIPTS / "rabbitmq-server").exists()
+    return NEWEST.exists()
 
 
 def node_name(node: int) -> str:
@@ -27,9 +44,13 @@ def node_name(node: int) -> str:
 
 
 class Broker:
-    """Its nodes are numbered from 0."""
+    """Its nodes are numbered from 0. `settings` are more lines for the rabbitmq.conf of each."""
 
-    def __init__(self, directory: Path, size: int, cleanup: ExitStack) -> None:
+    def __init__(
+        self, directory: Path, size: int, cleanup: ExitStack, installation: Installation = NEWEST, settings: str = ""
+    ) -> None:
+        self._installation = installation
+        self._settings = settings
         self.directory = directory
         self.nodes = range(size)
         self._cleanup = cleanup
@@ -39,21 +60,24 @@ class Broker:
         cookie.touch(0o600)
         cookie.write_text(secrets.token_hex())
         (directory / "plugins").write_text("[].\n")
-        mapper = self._launch(RABBITMQ / "bin/epmd", "-address", LOOPBACK, "-port", self._mapper_port)
+        mapper = self._launch(installation.prefix / "bin/epmd", "-address", LOOPBACK, "-port", self._mapper_port)
         mapper.wait_until(lambda: listens(self._mapper_port))
         self._servers: dict[int, Process] = {}
         self.start(*self.nodes)
+        self._name = f"RabbitMQ {self.ask('rabbitmqctl', 'version').strip()}"
 
     def __str__(self) -> str:
-        package = next(RABBITMQ.glob("conda-meta/rabbitmq-server-*.json"))
-        return f"RabbitMQ {json.loads(package.read_text())['version']}"
+        return self._name
+
+    def server(self, node: int) -> Process:
+        return self._servers[node]
 
     def start(self, *nodes: int) -> None:
         for node in nodes:
             self._servers[node] = self._launch(*self._server_command(node))
         for node in nodes:
             self._servers[node].wait_until(lambda: listens(self.ports[node]))
-        self._ask("rabbitmqctl", "await_online_nodes", len(self.nodes))
+        self.ask("rabbitmqctl", "await_online_nodes", len(self.nodes))
 
     def load(self, kind: str, queue: str, tasks: int, window: int) -> dict[str, float]:
         """The counterpart of bag.load. The node that a queue is declared on leads it, which saves its clients a hop."""
@@ -65,7 +89,7 @@ class Broker:
         states: dict[str, str] = {}
 
         def is_whole() -> bool:
-            rows = json.loads(self._ask("rabbitmq-queues", "quorum_status", queue, "--formatter", "json"))
+            rows = json.loads(self.ask("rabbitmq-queues", "quorum_status", queue, "--formatter", "json"))
             states.update({row["Node Name"]: row["Raft State"] for row in rows})
             return sorted(states.values()) == ["follower"] * (len(self.nodes) - 1) + ["leader"]
 
@@ -89,9 +113,9 @@ class Broker:
 
     def _command(self, script: str, **settings: Argument) -> list[Argument]:
         return [
-            "env", f"HOME={self.directory}", f"PATH={RABBITMQ / 'bin'}:{os.environ['PATH']}",
+            "env", f"HOME={self.directory}", f"PATH={self._installation.prefix / 'bin'}:{os.environ['PATH']}",
             f"ERL_EPMD_ADDRESS={LOOPBACK}", f"ERL_EPMD_PORT={self._mapper_port}", "RABBITMQ_CONF_ENV_FILE=/dev/null",
-            *(f"RABBITMQ_{name}={value}" for name, value in settings.items()), SCRIPTS / script,
+            *(f"RABBITMQ_{name}={value}" for name, value in settings.items()), self._installation.script(script),
         ]
 
     def _server_command(self, node: int) -> list[Argument]:
@@ -101,6 +125,7 @@ class Broker:
             "log.file.level = notice\n"
             "cluster_formation.peer_discovery_backend = classic_config\n"
             + "".join(f"cluster_formation.classic_config.nodes.{peer} = {node_name(peer)}\n" for peer in self.nodes)
+            + self._settings
         )
         return self._command(
             "rabbitmq-server", NODENAME=node_name(node), DIST_PORT=self._erlang_ports[node], CONFIG_FILE=settings,
@@ -110,7 +135,7 @@ class Broker:
             SERVER_ADDITIONAL_ERL_ARGS=f"-noinput {ON_LOOPBACK} {NO_SPINNING}",
         )
 
-    def _ask(self, tool: str, *arguments: Argument) -> str:
+    def ask(self, tool: str, *arguments: Argument) -> str:
         port = self._tool_port
         command = self._command(
             tool, CTL_DIST_PORT_MIN=port, CTL_DIST_PORT_MAX=port, CTL_ERL_ARGS=f"{ON_LOOPBACK} {NO_SPINNING}"

@@ -4,19 +4,22 @@
 build_packages=(
   g++ cmake ninja-build ccache mold pkg-config protobuf-compiler python3
   libboost1.81-dev libprotobuf-dev libsqlite3-dev libpugixml-dev libfyaml-dev libcsv-dev zlib1g-dev libxxhash-dev
-  libboost-json1.81-dev libcli11-dev libfmt-dev libssl-dev libnghttp2-dev libzstd-dev libmsgpuck-dev
+  libboost-json1.81-dev libcli11-dev libfmt-dev libssl-dev libnghttp2-dev libzstd-dev libmsgpuck-dev librabbitmq-dev
 )
-load_generator_packages=(librabbitmq-dev) # The strict build compiles them too.
-unit_test_packages=(libgtest-dev libgmock-dev librapidcheck-dev "${load_generator_packages[@]}")
-program_test_packages=(python3-pytest python3-pytest-xdist chromium graphviz openssl iproute2)
+unit_test_packages=(libgtest-dev libgmock-dev librapidcheck-dev)
+program_test_packages=(python3-pytest python3-pytest-xdist chromium graphviz openssl iproute2 python3-pika procps libtinfo6)
 format_packages=(git python3 clang-format-19)
 lint_packages=("${format_packages[@]}" clang-tidy-19 clang-tools-19 mypy flake8 shellcheck)
 
 # Installing these would start and enable services (parallel through sysstat), so they are only unpacked.
 peer_packages=(redis-server redis-tools gearman-job-server parallel)
+rabbitmq_packages=(
+  rabbitmq-server erlang-{asn1,base,crypto,eldap,inets,mnesia,os-mon,parsetools,public-key,runtime-tools,ssl}
+  erlang-{syntax-tools,tools,xmerl}
+)
 # What the benchmarks and the unpacked peers run on.
 bench_packages=(
-  "${load_generator_packages[@]}" python3 make perl procps time
+  python3 make perl procps time
   libatomic1 libjemalloc2 liblzf1 libssl3 libsystemd0
   libboost-program-options1.74.0 libevent-2.1-7 libevent-pthreads-2.1-7 libhiredis0.14 libmariadb3 libmemcached11 libpq5
 )
@@ -68,6 +71,16 @@ unpack() (
 unpack_etcd() {
   if command -v dpkg-query > /dev/null && unpack "$1/etcd" etcd-server; then return; fi
   echo "dev: going on without etcd, which only a cluster needs" >&2
+}
+
+# Installing RabbitMQ or Erlang would start services. The tests look for both under rabbitmq/ in the build DIRECTORY.
+unpack_rabbitmq() {
+  if command -v dpkg-query > /dev/null && unpack "$1/rabbitmq" "${rabbitmq_packages[@]}"; then
+    # shellcheck disable=SC2016 # Debian's script takes Erlang to be installed. This has it look beside itself.
+    sed -i 's|ROOTDIR=/usr/lib/erlang|ROOTDIR=$(dirname "$(realpath "$0")")/..|' "$1/rabbitmq/usr/lib/erlang/bin/erl"
+  else
+    echo "dev: going on without RabbitMQ, whose tests will be skipped" >&2
+  fi
 }
 
 # fetch_from_conda DIRECTORY PACKAGE[=VERSION] does nothing without micromamba, or if the package's program is there.

@@ -23,6 +23,7 @@ endforeach()
 target_link_libraries(server_test PRIVATE taskbag_library)
 target_link_libraries(rpc_test PRIVATE taskbag_server)
 target_link_libraries(library_test PRIVATE taskbag_server)
+target_link_libraries(rabbit_test PRIVATE taskbag_rpc taskbag_server)
 
 add_custom_target(threaded_tests DEPENDS library_test rpc_test)
 set_property(TEST library rpc PROPERTY LABELS threaded)

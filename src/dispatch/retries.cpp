@@ -1,18 +1,15 @@
 #include "dispatch/retries.h"
 
-#include <algorithm>
-
+#include "bag/backoff.h"
 #include "taskbag/limits.h"
 
 namespace taskbag::dispatch {
 
 namespace {
 
-using namespace std::chrono_literals;
-
 std::int64_t after_backoff(std::uint32_t used, std::uint32_t budget, Time now) {
   if (used >= budget) return 0;
-  return to_micros(now + std::min<Duration>(250ms * (1U << std::min(used, 16U)), 5min));
+  return to_micros(now + bag::backoff(used));
 }
 
 // A lost worker says nothing about when the task might succeed, so there is no backoff.

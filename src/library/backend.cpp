@@ -4,13 +4,13 @@
 
 #include "client/bag_backend.h"
 #include "os/text.h"
+#include "rabbit/backend.h"
 #include "taskbag/limits.h"
 
 namespace taskbag::library {
 
 const client::Backend& backend_for(const Address& address) {
-  if (address.broker.empty()) return client::bag_backend;
-  throw Error(ErrorCode::bad_input, "This build keeps no queues on a broker. Unset TASKBAG_BROKER to use a bag.");
+  return address.broker.empty() ? client::bag_backend : rabbit::backend;
 }
 
 void check_payload(std::string_view payload) {

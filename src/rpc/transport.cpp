@@ -1,6 +1,7 @@
 #include "taskbag/rpc/transport.h"
 
 #include "client/location.h"
+#include "rabbit/transport.h"
 #include "rpc/bag_transport.h"
 
 namespace taskbag::rpc {
@@ -23,6 +24,7 @@ class BagTransport final : public Transport {
 
 std::shared_ptr<Transport> transport(Address address) {
   address = client::locate(std::move(address));
+  if (!address.broker.empty()) return rabbit::transport(std::move(address));
   return std::make_shared<BagTransport>(std::move(address));
 }
 
