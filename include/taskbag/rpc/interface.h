@@ -34,7 +34,7 @@
 #define TASKBAG_UNPACK(r, each, i, method) TASKBAG_APPLY(each, i, BOOST_PP_REMOVE_PARENS(method))
 #define TASKBAG_APPLY(each, ...) each(__VA_ARGS__)
 
-#define TASKBAG_METHOD_NAME(i, name, ...) void name(::taskbag::rpc::declaration::Unused<i>);
+#define TASKBAG_METHOD_NAME(i, name, ...) void name(::taskbag::rpc::declaration::Unused<i>&);
 #define TASKBAG_METHOD_ENTRY(i, name, ...) , TaskbagMethod##i
 #define TASKBAG_METHOD(i, name, ...)                                                 \
   struct TaskbagMethod##i {                                                          \
@@ -72,8 +72,9 @@ namespace declaration {
 
 namespace mp = boost::mp11;
 
+// Never defined, so that no argument fits it, not even {}.
 template <int>
-struct Unused {};
+struct Unused;
 
 struct Words {
   struct idempotent {};  // NOLINT(readability-identifier-naming)
@@ -111,7 +112,8 @@ struct Marks {
 
 template <class Pointer>
 struct Parts {
-  static_assert(sizeof(Pointer) == 0, "A remote method can fail, so it cannot be noexcept.");
+  static_assert(sizeof(Pointer) == 0,
+                "A remote method can fail, so it cannot be noexcept. Nor can it be static, or end in & or &&.");
 };
 template <class Class, class R, class... Parameters>
 struct Parts<R (Class::*)(Parameters...)> {
@@ -120,9 +122,9 @@ struct Parts<R (Class::*)(Parameters...)> {
                  ...),
                 "A remote method cannot change its arguments. Return what it changes.");
   using Type = R(Parameters...);
-  using Result = R;
+  using Result = std::remove_const_t<R>;
   using Arguments = std::tuple<signature::Held<Parameters>...>;
-  static std::string types() { return signature::Speller::spell<R, signature::Held<Parameters>...>(); }
+  static std::string types() { return signature::Speller::spell<Result, signature::Held<Parameters>...>(); }
 };
 template <class Class, class R, class... Parameters>
 struct Parts<R (Class::*)(Parameters...) const> : Parts<R (Class::*)(Parameters...)> {

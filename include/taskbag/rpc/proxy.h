@@ -10,8 +10,9 @@ namespace stubs {
 enum class Style { blocking, future, outcome, durable };
 
 template <Style style, class Result>
-using Return = std::tuple_element_t<static_cast<std::size_t>(style),
-                                    std::tuple<Result, Future<Result>, Outcome<Result>, std::string>>;
+using Return = std::tuple_element_t<
+    static_cast<std::size_t>(style),
+    std::tuple<Result, Future<std::remove_const_t<Result>>, Outcome<std::remove_const_t<Result>>, std::string>>;
 
 struct Table {
   template <class Declaration, class... Declared>
@@ -38,26 +39,27 @@ struct Table {
   std::vector<std::shared_ptr<const Target>> targets;
 };
 
+// Its names are odd because they stand among those of the user's methods.
 template <class Names, Style style>
-class Root : public Names {
+class TaskbagRoot : public Names {
  public:
   template <class Result>
   using TaskbagReturn = Return<style, Result>;
 
-  Root(std::shared_ptr<const Table> table, std::optional<Duration> timeout)
-      : table_(std::move(table)), timeout_(timeout) {}
+  TaskbagRoot(std::shared_ptr<const Table> table, std::optional<Duration> timeout)
+      : taskbag_table_(std::move(table)), taskbag_timeout_(timeout) {}
 
-  const std::shared_ptr<const Table>& taskbag_table() const { return table_; }
+  const std::shared_ptr<const Table>& taskbag_table() const { return taskbag_table_; }
 
  protected:
   template <class Result, class... Arguments>
   Return<style, Result> taskbag_call(std::size_t method, const Arguments&... arguments) const {
-    return table_->call<style, Result>(method, timeout_, arguments...);
+    return taskbag_table_->call<style, std::remove_const_t<Result>>(method, taskbag_timeout_, arguments...);
   }
 
  private:
-  std::shared_ptr<const Table> table_;
-  std::optional<Duration> timeout_;
+  std::shared_ptr<const Table> taskbag_table_;
+  std::optional<Duration> taskbag_timeout_;
 };
 
 template <class Base, class Declared>
@@ -65,7 +67,8 @@ using WithMethod = typename Declared::template TaskbagStub<Base, typename declar
 
 // Each method is one class in a line of descent.
 template <class Interface, Style style, class Names = typename declaration::Of<Interface>::TaskbagNames>
-using Chain = boost::mp11::mp_fold<typename declaration::Of<Interface>::TaskbagMethods, Root<Names, style>, WithMethod>;
+using Chain =
+    boost::mp11::mp_fold<typename declaration::Of<Interface>::TaskbagMethods, TaskbagRoot<Names, style>, WithMethod>;
 
 }  // namespace stubs
 
