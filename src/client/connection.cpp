@@ -9,6 +9,12 @@
 
 namespace taskbag::client {
 
+namespace {
+
+constexpr Duration shortest_greeting = std::chrono::seconds(1);
+
+}  // namespace
+
 pb::Put empty_put(std::string_view queue, const PutOptions& options) {
   pb::Put put;
   put.set_queue(std::string(queue));
@@ -35,11 +41,20 @@ void add_results(pb::Settle& settle, QueueTaskId id, const Results& results) {
 
 Connection::Connection(Address address, Handlers handlers)
     : handlers_(std::move(handlers)),
-      session_(loop_, std::move(address),
+      session_(loop_, address,
                {.on_connect = [this] { on_connect(); },
                 .on_push = [this](pb::Reply& reply) { on_push(reply); },
                 .on_failure = [this](const Error& error) { on_failure(error); }}) {
+  // The session would wait longer for a local server that accepts the connection and then says nothing.
+  net::Timer silence(loop_, [&] {
+    last_failure_.emplace(
+        ErrorCode::unreachable,
+        fmt::format("The server in {} does not answer. Is it paused, or still starting?", address.directory.string()));
+  });
+  if (address.first_patience && address.access.empty())
+    silence.after(std::max(*address.first_patience, shortest_greeting));
   loop_.run_until([&] { return session_.connected() || last_failure_; });
+  silence.cancel();
   if (last_failure_) throw Error(*last_failure_);
   is_running_ = true;
   thread_.emplace(loop_);

@@ -52,7 +52,9 @@ std::uint64_t Session::request(pb::Request request, Callback callback, std::vect
 
 void Session::revive() {
   if (!std::exchange(failed_, false)) return;
-  start_waiting(first_patience());
+  // A patience that was chosen for the first wait says nothing about later ones.
+  const bool was_reached = welcome_.lease() != 0;
+  start_waiting(was_reached && address_.first_patience ? address_.patience : first_patience());
   retry_.after({});
 }
 
@@ -132,7 +134,7 @@ void Session::connect() {
     fail(Error(ErrorCode::unreachable,
                fmt::format("No server is running in {0}. Start one with: taskbag server --dir {0}", directory)));
   } else if (!socket) {
-    retry_.after(std::clamp<Duration>(waited / 4, 2ms, 200ms));
+    retry_.after(std::min(std::clamp<Duration>(waited / 4, 2ms, 200ms), patience_ - waited));
   } else {
     link_.emplace(loop_, std::move(socket),
                   net::Link::Handlers{.on_frame = [this](std::string_view frame) { receive(frame); },

@@ -64,11 +64,10 @@ std::string Keeper::submit(const Target& target, std::string_view arguments, Dur
 
 std::string Keeper::collect(std::string_view id, Duration timeout, const codec::Codec& codec,
                             const Declared& exceptions) {
-  const Duration deadline = client::deadline_after(timeout);
   const auto [queue, task] = parse_id(id);
   std::optional<std::string> stored;
   try {
-    stored = connect(timeout).answer(queue, task, deadline - os::uptime());
+    stored = await(queue, task, client::deadline_after(timeout));
   } catch (const Error& error) {
     if (error.code() == ErrorCode::unreachable) throw Unreachable(error.what(), true);
     throw;
@@ -92,6 +91,20 @@ std::string Keeper::collect(std::string_view id, Duration timeout, const codec::
 void Keeper::forget(std::string_view id) {
   const auto [queue, task] = parse_id(id);
   connect({}).forget(queue, task);
+}
+
+// A connection gives up after its address's patience, but only the deadline ends this wait.
+std::optional<std::string> Keeper::await(const std::string& queue, QueueTaskId task, Duration deadline) {
+  for (;;) {
+    taskbag::Client bag = connect(deadline - os::uptime());
+    try {
+      return bag.answer(queue, task, deadline - os::uptime());
+    } catch (const Error& error) {
+      if (error.code() != ErrorCode::unreachable || os::uptime() >= deadline) throw;
+    }
+    const std::scoped_lock lock(mutex_);
+    client_.reset();
+  }
 }
 
 // Threads that come first each try by themselves, so that none waits out another's longer timeout.

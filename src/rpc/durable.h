@@ -31,6 +31,7 @@ class Keeper {
   void forget(std::string_view id);
 
  private:
+  std::optional<std::string> await(const std::string& queue, QueueTaskId task, Duration deadline);
   taskbag::Client connect(Duration timeout);
 
   const std::optional<Address> address_;

@@ -205,6 +205,25 @@ TEST_F(Restart, EndsAnOrdinaryCallAndRepeatsOnlyAnIdempotentOne) {
   EXPECT_EQ(stall.gate.arrivals(), 3);
 }
 
+TEST_F(Restart, LetsCollectingOutlastAConnectionsPatience) {
+  Address impatient = bag.address();
+  impatient.patience = {};
+  std::promise<void> is_trying_anew;
+  std::atomic<int> tries = 0;
+  impatient.open_bag = [&] {
+    if (++tries == 5) is_trying_anew.set_value();
+    return false;
+  };
+  const Client client(impatient);
+  const std::string id = durable(Proxy<Shop>(client)).echo("kept");
+  bag.stop();
+  auto result = std::async(std::launch::async, [&] { return client.collect<std::string>(id, 60s); });
+  EXPECT_EQ(is_trying_anew.get_future().wait_for(60s), std::future_status::ready);
+  bag.start();
+  const Server server(stall, transport(bag.address()));
+  EXPECT_EQ(result.get(), "kept");
+}
+
 TEST_F(Restart, KeepsDurableCallsAndTheirResults) {
   const std::string id = durable(proxy).echo("kept");
   bag.stop();
