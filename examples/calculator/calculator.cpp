@@ -18,10 +18,11 @@ struct Calculator {
   virtual double add(double a, double b) = 0;
   virtual Fraction divide(int a, int b) = 0;
   virtual double mean(const std::vector<double>& numbers) = 0;
+  virtual double remember(double amount) = 0;  // Adds to the server's memory, and returns that.
 };
 
 TASKBAG_INTERFACE(Calculator, (add, long(int, int)), (add, double(double, double)), (divide, throws<std::domain_error>),
-                  (mean, idempotent))
+                  (mean, idempotent), remember)
 
 struct Arithmetic : Calculator {
   long add(int a, int b) override { return long{a} + b; }
@@ -35,6 +36,9 @@ struct Arithmetic : Calculator {
     if (numbers.empty()) throw std::invalid_argument("no numbers");
     return std::accumulate(numbers.begin(), numbers.end(), 0.0) / static_cast<double>(numbers.size());
   }
+  double remember(double amount) override { return memory += amount; }
+
+  double memory = 0;
 };
 
 }  // namespace demo

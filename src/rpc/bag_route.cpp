@@ -34,6 +34,7 @@ class BagRoute final : public Route {
  public:
   BagRoute(Address address, Listener& listener)
       : listener_(listener),
+        is_local_(address.access.empty()),
         absence_(absence(address)),
         why_offline_(absence_),
         session_(loop_, patient(std::move(address)),
@@ -52,7 +53,9 @@ class BagRoute final : public Route {
       return why_offline_;
     }
     if (batch_.is_ample()) batch_.move_to(*full_.emplace_back().mutable_calls());
-    batch_.add(request);
+    Request sent = request;
+    if (is_local_) sent.timeout += os::now().time_since_epoch();
+    batch_.add(sent);
     if (!can_gather) schedule_flush();
     return std::nullopt;
   }
@@ -148,6 +151,7 @@ class BagRoute final : public Route {
   }
 
   Listener& listener_;
+  const bool is_local_;
   const std::string absence_;
 
   std::mutex mutex_;

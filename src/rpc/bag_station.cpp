@@ -27,6 +27,7 @@ class BagStation final : public Station {
  public:
   BagStation(Address address, Size size)
       : size_(size),
+        is_local_(address.access.empty()),
         window_(size.threads),
         connection_(patient(std::move(address)), {.on_ready = [this](const pb::Leases&) { on_ready(); },
                                                   .on_push = [this](pb::Reply& reply) { on_push(reply); }}) {
@@ -64,7 +65,7 @@ class BagStation final : public Station {
       if (batch->calls.is_at_end()) inbox_.pop_front();
       lock.unlock();
 
-      request.timeout -= start - batch->arrived_at;
+      request.timeout -= start - batch->counted_from;
       Answer answer{Status::expired};
       if (request.timeout > Duration()) handler(request, answer);
       const Duration end = os::uptime();
@@ -96,10 +97,12 @@ class BagStation final : public Station {
 
  private:
   struct Batch {
-    explicit Batch(pb::Calls arrived) : columns(std::move(arrived)) {}
+    Batch(pb::Calls arrived, bool is_local)
+        : columns(std::move(arrived)),
+          counted_from(os::uptime() - (is_local ? os::now().time_since_epoch() : Duration())) {}
 
     const pb::Calls columns;
-    const Duration arrived_at = os::uptime();
+    const Duration counted_from;  // The uptime at which its timeouts start.
     bag::CallReader calls{columns};
   };
 
@@ -138,7 +141,7 @@ class BagStation final : public Station {
 
   void on_push(pb::Reply& reply) {
     if (!reply.has_calls() || !bag::well_formed(reply.calls())) return;
-    auto batch = std::make_shared<Batch>(std::move(*reply.mutable_calls()));
+    auto batch = std::make_shared<Batch>(std::move(*reply.mutable_calls()), is_local_);
     std::unique_lock lock(mutex_);
     if (!batch->calls.is_at_end()) inbox_.push_back(std::move(batch));
     const bool is_closed = is_closed_;
@@ -178,6 +181,7 @@ class BagStation final : public Station {
   }
 
   const Size size_;
+  const bool is_local_;
 
   std::mutex mutex_;
   std::condition_variable arrived_;

@@ -147,13 +147,13 @@ bool Core::route(const Caller& caller, Request& request, pb::Reply& reply) {
       break;
 
     case Request::kCalls:
-      relay_.call(caller.id, request.calls());
+      relay_.call(caller, request.calls());
       break;
     case Request::kAnswers:
       relay_.answer(caller.id, request.answers());
       break;
     case Request::kListen:
-      relay_.listen(caller.id, request.listen());
+      relay_.listen(caller, request.listen());
       break;
 
     case Request::kStage:

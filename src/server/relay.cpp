@@ -12,7 +12,7 @@ namespace taskbag::server {
 namespace {
 
 constexpr std::size_t clogged_bytes = 4 * MiB;
-constexpr Duration longest_timeout = std::chrono::years(100);
+constexpr Duration longest_timeout = std::chrono::years(1000);
 
 void check_columns(bool are_well_formed) {
   if (!are_well_formed) throw Error(ErrorCode::bad_input, "A batch of calls is malformed: its sizes do not add up.");
@@ -22,10 +22,11 @@ void check_columns(bool are_well_formed) {
 
 Relay::Relay(Switchboard& switchboard) : switchboard_(switchboard), next_id_(os::random_id() >> 16U) {}
 
-void Relay::listen(ClientId client, const pb::Listen& listen) {
+void Relay::listen(const Caller& caller, const pb::Listen& listen) {
   for (const std::string& queue : listen.queues()) check_name("queue", queue);
-  Station& station = stations_[client];
-  station.client = client;
+  Station& station = stations_[caller.id];
+  station.client = caller.id;
+  station.is_remote = caller.is_remote;
   station.window = listen.window();
   if (listen.window() == 0) stop_listening(station);
   flush();  // Calls go before the answer to a stop, and a `no_server` before the news that there is one.
@@ -42,8 +43,10 @@ void Relay::listen(ClientId client, const pb::Listen& listen) {
   }
 }
 
-void Relay::call(ClientId client, const pb::Calls& calls) {
+void Relay::call(const Caller& caller, const pb::Calls& calls) {
   check_columns(bag::well_formed(calls));
+  const ClientId client = caller.id;
+  const Duration counted_from = caller.is_remote ? os::now().time_since_epoch() : Duration();
   std::vector<Lane*> lanes;
   for (const std::string& queue : calls.queues()) {
     const auto found = lanes_.find(queue);
@@ -51,7 +54,8 @@ void Relay::call(ClientId client, const pb::Calls& calls) {
   }
   for (bag::CallReader reader(calls); !reader.is_at_end();) {
     Lane* lane = lanes[reader.queue_index()];
-    const rpc::Request call = reader.next();
+    rpc::Request call = reader.next();
+    call.timeout = counted_from + std::clamp(call.timeout, Duration(), longest_timeout);
     const Origin origin{client, call.id};
     if (call.arguments.size() > limits::payload_bytes ||
         call.method.size() + call.codec.size() > limits::method_bytes) {
@@ -132,6 +136,7 @@ Relay::Station* Relay::choose(Lane& lane) {
 
 void Relay::hand_over(Station& station, Origin origin, rpc::Request call) {
   call.id = next_id_++;
+  if (station.is_remote) call.timeout -= os::now().time_since_epoch();
   station.open.emplace(call.id, origin);
   if (station.outgoing.empty()) to_send_.insert(station.client);
   station.outgoing.add(call);
@@ -145,15 +150,15 @@ void Relay::hold(Lane& lane, Origin origin, const rpc::Request& call) {
     return reply(origin.client, {origin.id, rpc::Status::refused, {}, why});
   }
   if (lane.waiting.empty()) backlogged_.push_back(&lane);
-  lane.waiting.push_back({origin, os::uptime() + std::min(call.timeout, longest_timeout), std::string(call.method),
-                          std::string(call.codec), std::string(call.arguments)});
+  lane.waiting.push_back(
+      {origin, call.timeout, std::string(call.method), std::string(call.codec), std::string(call.arguments)});
   waiting_bytes_ += lane.waiting.back().bytes();
 }
 
 // Lanes that share a server take turns, a call at a time. An expired call's caller has stopped waiting for it.
 void Relay::serve_waiting() {
   if (backlogged_.empty()) return;
-  const Duration now = os::uptime();
+  const Duration now = os::now().time_since_epoch();
   std::deque<Lane*> stuck;
   for (; !backlogged_.empty(); backlogged_.pop_front()) {
     Lane& lane = *backlogged_.front();
@@ -164,7 +169,7 @@ void Relay::serve_waiting() {
         stuck.push_back(&lane);
         continue;
       }
-      hand_over(*station, call.origin, {0, lane.name, call.method, call.codec, call.arguments, call.deadline - now});
+      hand_over(*station, call.origin, {0, lane.name, call.method, call.codec, call.arguments, call.deadline});
     }
     waiting_bytes_ -= call.bytes();
     lane.waiting.pop_front();

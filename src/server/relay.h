@@ -15,12 +15,13 @@ namespace taskbag::server {
 
 // Passes ordinary remote calls to their servers, and answers back. It stores nothing, and waits for no journal.
 // A call goes to the server of its queue that has the fewest, and waits here while all have their windows full.
+// In here a call's timeout counts from the epoch, as it does on a local socket.
 class Relay {
  public:
   explicit Relay(Switchboard& switchboard);
 
-  void listen(ClientId client, const pb::Listen& listen);
-  void call(ClientId client, const pb::Calls& calls);
+  void listen(const Caller& caller, const pb::Listen& listen);
+  void call(const Caller& caller, const pb::Calls& calls);
   void refuse(ClientId client, const pb::Calls& calls, std::string_view why);
   void answer(ClientId client, const pb::Answers& answers);
   void disconnect(ClientId client);
@@ -36,6 +37,7 @@ class Relay {
   struct Station {
     ClientId client{};
     std::uint32_t window = 0;
+    bool is_remote = false;
     bool is_clogged = false;  // It has not read what it was sent.
     std::set<std::string> queues;
     boost::unordered_flat_map<std::uint64_t, Origin> open;

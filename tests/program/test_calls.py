@@ -37,7 +37,7 @@ def test_call_prints_json_and_picks_the_overload_that_fits(bag):
 
 @pytest.mark.parametrize("args, status, words", [
     (["divide", 1, 0], 1, "std::domain_error: division by zero"),
-    (["root", 4], 2, "Its interface has add, divide, mean."),
+    (["root", 4], 2, "Its interface has add, divide, mean, remember."),
     (["divide", 1], 2, "do not fit demo::Calculator.divide(int32,int32)->demo::Fraction{int32,int32}"),
     (["divide", 2**40, 1], 2, "out of range"),
     (["mean", "tea"], 2, "tea is not JSON"),
@@ -60,6 +60,37 @@ def test_a_paused_server_is_a_timeout(bag):
     call(bag, "add", 1, 2)
     server.signal(signal.SIGSTOP)
     assert "was not answered within 2s" in call(bag, "add", 1, 2, "--timeout", "2s", status=1).stderr
+
+
+def test_a_call_that_times_out_while_its_server_is_paused_never_runs(bag):
+    server = serving(bag)
+    assert call(bag, "remember", 1).stdout == "1.0\n"
+    server.signal(signal.SIGSTOP)
+    call(bag, "remember", 10, "--timeout", "500ms", status=None)
+    server.signal(signal.SIGCONT)
+    assert call(bag, "remember", 1).stdout == "2.0\n"
+
+
+def test_a_durable_calls_deadline_covers_connecting_to_a_paused_bag(bag):
+    bag.server().signal(signal.SIGSTOP)
+    assert "or still starting?" in call(bag, "add", 1, 2, "--durable", "--timeout", "1s", status=3).stderr
+    assert "or still starting?" in bag("collect", "demo::Calculator/1", "--timeout", "1s", status=3).stderr
+
+
+@pytest.mark.parametrize("fault", [signal.SIGKILL, signal.SIGSTOP])
+def test_calls_and_their_results_outlast_a_clusters_leader(bag, cluster, fault):
+    cluster.init().start()
+    bag.spawn(CALCULATOR, "serve")
+    assert call(bag, "remember", 1).stdout == "1.0\n"
+    ended = call(bag, "remember", 2, "--durable").stdout.strip()
+    assert bag("collect", ended).stdout == "3.0\n"
+    unserved = call(bag, "add", 1, 2, "--durable", "--queue", "later").stdout.strip()
+    waiting = [bag.start("collect", unserved), bag.start("call", "demo::Calculator", "add", 1, 2, "--queue", "later")]
+    cluster.servers[cluster.leader()].signal(fault)
+    assert bag("collect", ended).stdout == "3.0\n"
+    assert call(bag, "remember", 4).stdout == "7.0\n"
+    bag.spawn(CALCULATOR, "serve", env={"TASKBAG_QUEUES": "demo::Calculator=later"})
+    assert [(process.wait(), process.stdout) for process in waiting] == [(0, "3\n")] * 2
 
 
 def test_calls_work_again_after_the_bag_is_killed_and_restarted(bag):
@@ -108,6 +139,21 @@ def test_the_benchmark_checks_its_answers_and_prints_its_figures(bag, shape):
     assert figures["calls_per_s"] > 0 and figures["serial_p50_us"] > 0
 
 
+def compile_store(method, declared, use):
+    source = f"""#include <taskbag/rpc.h>
+        struct Store {{ virtual {method} = 0; }};
+        TASKBAG_INTERFACE(Store, {declared})
+        int main() {{ taskbag::rpc::Proxy<Store> proxy; {use} }}"""
+    command = ["g++", "-std=c++20", "-fsyntax-only", f"-I{ROOT / 'include'}", "-xc++", "-"]
+    return subprocess.run(command, input=source, text=True, capture_output=True)
+
+
+def test_unusual_names_a_const_result_and_empty_braces_compile():
+    done = compile_store("const std::string Root(std::vector<int>) = 0; virtual void table_()", "Root, table_",
+                         "proxy.Root({}); async(proxy).Root({}).get(); nothrow(proxy).Root({}); proxy.table_();")
+    assert done.returncode == 0, done.stderr
+
+
 @pytest.mark.parametrize("method, declared, use, words", [
     ("int get(int key)", "get", 'proxy.get("seven");', "invalid conversion"),
     ("int get(int* key)", "get", "", "taskbag cannot encode this type"),
@@ -115,10 +161,5 @@ def test_the_benchmark_checks_its_answers_and_prints_its_figures(bag, shape):
     ("int get(int key) = 0; virtual void put()", "get", "", "abstract"),
 ])
 def test_a_wrong_type_fails_to_compile(method, declared, use, words):
-    source = f"""#include <taskbag/rpc.h>
-        struct Store {{ virtual {method} = 0; }};
-        TASKBAG_INTERFACE(Store, {declared})
-        int main() {{ taskbag::rpc::Proxy<Store> proxy; {use} }}"""
-    command = ["g++", "-std=c++20", "-fsyntax-only", f"-I{ROOT / 'include'}", "-xc++", "-"]
-    done = subprocess.run(command, input=source, text=True, capture_output=True)
+    done = compile_store(method, declared, use)
     assert done.returncode != 0 and words in done.stderr
