@@ -178,6 +178,7 @@ class Broker : public client::Broker {
 
 }  // namespace
 
+// NOLINTNEXTLINE(performance-unnecessary-value-param): client::Backend fixes the signature.
 std::shared_ptr<client::Broker> connect(Address address) { return std::make_shared<Broker>(address); }
 
 }  // namespace taskbag::rabbit

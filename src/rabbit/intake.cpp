@@ -129,6 +129,7 @@ class Intake : public client::Intake {
 
 }  // namespace
 
+// NOLINTNEXTLINE(performance-unnecessary-value-param): client::Backend fixes the signature.
 std::unique_ptr<client::Intake> consume(Address address, client::Intake::Work work, ConsumerOptions options) {
   if (!options.group.empty()) {
     throw Error(ErrorCode::bad_input, "RabbitMQ keeps no groups of workers. Leave the group empty, or use a bag.");

@@ -127,9 +127,10 @@ void Publisher::recover(Lane& lane, const Closure& closure) {
     for (const auto& [tag, pending] : unconfirmed) pending.on_confirm(&closure.error);
     return;
   }
-  for (auto last = unconfirmed.rbegin(); last != unconfirmed.rend(); ++last) {
-    const std::string name = last->second.parcel.place.name();
-    waiting_[name].push_front(std::move(last->second));
+  while (!unconfirmed.empty()) {
+    const auto last = unconfirmed.extract(std::prev(unconfirmed.end()));
+    const std::string name = last.mapped().parcel.place.name();
+    waiting_[name].push_front(std::move(last.mapped()));
   }
 }
 

@@ -17,6 +17,8 @@ using rpc::Status;
 
 // Beyond this the route is offline, so that calls to a broker that reads nothing do not fill the memory.
 constexpr std::size_t most_unsent = 64 * MiB;
+// A visitor does not hear of a call that ends elsewhere, as at its deadline.
+constexpr Duration longest_visit = 10ms;
 // A queue that is in use is declared again, long before it would expire.
 constexpr Duration declaration_lifetime = call_queue_lifetime / 6;
 
@@ -70,12 +72,14 @@ class Route : public rpc::Route {
 
   void attend(const std::function<bool()>& done, Duration timeout) override {
     std::unique_lock lock(loop_.mutex());
-    const std::uint64_t alarms = alarms_;
     dispatch();
     if (done()) return;
-    alarm_.within(timeout);  // An earlier call's alarm may end this visit early, which saves setting one for each.
+    const Duration time = std::min(timeout, longest_visit);
+    const Duration end = visit_end_ = os::uptime() + time;
+    alarm_.within(time);
     lock.unlock();
-    if (!thread_.visit([&] { return alarms_ != alarms || done(); }) || alarms_ != alarms) thread_.summon();
+    thread_.visit([&] { return done() || os::uptime() >= end; });
+    if (!done()) thread_.summon();
   }
 
  private:
@@ -237,9 +241,10 @@ class Route : public rpc::Route {
   std::optional<std::string> closure_ = connection_.obstacle()->what();  // Why answers cannot come yet.
   bool is_ending_ = false;
   bool was_clogged_ = false;
-  std::atomic<std::uint64_t> alarms_ = 0;
+  Duration visit_end_{};
+  // It goes off once for many short visits, since setting it for each would cost a system call.
   net::Timer alarm_{loop_, [this] {
-                      ++alarms_;
+                      if (const Duration left = visit_end_ - os::uptime(); left > Duration()) alarm_.after(left);
                       thread_.nudge();
                     }};
 
