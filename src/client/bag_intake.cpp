@@ -146,20 +146,6 @@ class BagIntake final : public Intake {
     connection_.thread().nudge();
   }
 
-  // One idle thread reads the connection itself, so that it can start the next task without being woken by another.
-  void await_work(std::unique_lock<std::mutex>& lock) {
-    const auto has_work = [&] { return stopping_ || waiting_ > 0; };
-    while (!has_work()) {
-      lock.unlock();
-      const bool was_reading = connection_.thread().visit([&] {
-        const std::scoped_lock reading(mutex_);
-        return has_work();
-      });
-      lock.lock();
-      if (!was_reading && !has_work()) work_arrived_.wait(lock);
-    }
-  }
-
   // Needs both locks.
   void give_back(Lane& lane, std::size_t count) {
     bag::Numbers spans;
@@ -189,7 +175,7 @@ class BagIntake final : public Intake {
 
   void serve() {
     std::unique_lock lock(mutex_);
-    for (await_work(lock); !stopping_; await_work(lock)) {
+    for (connection_.thread().await(lock, work_arrived_, [&] { return stopping_ || waiting_ > 0; }); !stopping_; await_work(lock)) {
       Lane& lane = next_lane();
       const Item item = std::move(lane.inbox.front());
       lane.inbox.pop_front();

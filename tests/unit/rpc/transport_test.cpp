@@ -21,7 +21,7 @@ INSTANTIATE_TEST_SUITE_P(, Transports, testing::ValuesIn(Transports::names()),
                          [](const auto& run) { return run.param; });
 
 TEST_P(Transports, CarryAnyBytesOfAnySize) {
-  const Server server = serve(stall);
+  const Server serving = serve(stall);
   for (const std::size_t size : {0UL, 100UL, 1 * MiB, 15 * MiB}) {
     std::string bytes(size, '\0');
     for (std::size_t i = 0; i < size; i += 77) bytes[i] = static_cast<char>(i);
@@ -30,7 +30,7 @@ TEST_P(Transports, CarryAnyBytesOfAnySize) {
 }
 
 TEST_P(Transports, GiveEachOfManyThreadsItsOwnAnswers) {
-  const Server server = serve(stall, 3);
+  const Server serving = serve(stall, 3);
   std::vector<std::jthread> threads(16);
   for (std::size_t i = 0; i < threads.size(); ++i) {
     threads[i] = std::jthread([&, i] {
@@ -48,18 +48,18 @@ TEST_P(Transports, LetAClientStartBeforeItsServer) {
   std::vector<Future<std::string>> answers;
   while (answers.size() < 2000) answers.push_back(async(proxy).echo(std::to_string(answers.size())));
   EXPECT_FALSE(answers.front().wait(50ms));
-  const Server server = serve(stall);
+  const Server serving = serve(stall);
   for (std::size_t i = 0; i < answers.size(); ++i) EXPECT_EQ(answers[i].get(), std::to_string(i));
   EXPECT_EQ(stall.echoes, 2000);
 }
 
 TEST_P(Transports, EndACallAtItsDeadlineAndNeverRunItLater) {
-  const auto start = std::chrono::steady_clock::now();
+  const auto began = std::chrono::steady_clock::now();
   const Outcome<std::string> outcome = nothrow(proxy, 200ms).echo("too early");
-  EXPECT_GE(std::chrono::steady_clock::now() - start, 199ms);
+  EXPECT_GE(std::chrono::steady_clock::now() - began, 199ms);
   EXPECT_TRUE(outcome.error<Unreachable>() || outcome.error<Timeout>());
   std::this_thread::sleep_for(500ms);  // A broker's clock starts when the call arrives.
-  const Server server = serve(stall);
+  const Server serving = serve(stall);
   proxy.echo("in time");
   EXPECT_EQ(stall.echoes, 1);
 }
@@ -72,7 +72,7 @@ TEST_P(Transports, SayThatNobodyServesIfTheCallerWillNotWait) {
 }
 
 TEST_P(Transports, DropALateAnswer) {
-  const Server server = serve(stall);
+  const Server serving = serve(stall);
   proxy.echo("");
   EXPECT_THAT([&] { within(proxy, 300ms).wait(); },
               throws<Timeout>("shop::Shop.wait()->int32 was not answered within"));
@@ -93,7 +93,7 @@ TEST_P(Transports, ShareAQueueAmongItsServers) {
 }
 
 TEST_P(Transports, RunAsManyCallsAtOnceAsThereAreThreads) {
-  const Server server = serve(stall, 3);
+  const Server serving = serve(stall, 3);
   std::vector<Future<int>> answers;
   while (answers.size() < 5) answers.push_back(async(proxy).wait());
   stall.gate.await_arrivals(3);
@@ -104,7 +104,7 @@ TEST_P(Transports, RunAsManyCallsAtOnceAsThereAreThreads) {
 }
 
 TEST_P(Transports, SendAnAnswerAlthoughASlowCallFollows) {
-  const Server server = serve(stall);
+  const Server serving = serve(stall);
   for (int i = 0; i < 100; ++i) proxy.echo("");
   const Future<std::string> quick = async(proxy).echo("quick");
   const Future<int> slow = async(proxy).wait();
@@ -133,14 +133,14 @@ TEST_P(Transports, PassWhatAStoppingServerHasNotStartedToTheNext) {
 
 TEST_P(Transports, KeepTheQueuesOfOneServerApart) {
   Stall other;
-  const Server server({{stall, queue}, {other, queue + "-2"}}, way, {.takes_durable_calls = false});
+  const Server serving({{stall, queue}, {other, queue + "-2"}}, way, {.takes_durable_calls = false});
   Proxy<Shop>(client, {.queue = queue + "-2"}).echo("");
   EXPECT_EQ(other.echoes, 1);
   EXPECT_EQ(stall.echoes, 0);
 }
 
 TEST_P(Transports, RefuseAMalformedCallAndServeOn) {
-  const Server server = serve(stall);
+  const Server serving = serve(stall);
   const auto garble = [](Call call, const Next& next) {
     call.arguments = "\xc1";
     return next(std::move(call));
@@ -151,7 +151,7 @@ TEST_P(Transports, RefuseAMalformedCallAndServeOn) {
 }
 
 TEST_P(Transports, CarryExceptionsAndJson) {
-  const Server server = serve(stall);
+  const Server serving = serve(stall);
   Proxy<Shop> readable(client, {.queue = queue, .codec = &codec::json()});
   EXPECT_EQ(readable.kind("tea", true), "tea!");
   for (Proxy<Shop>* each : {&proxy, &readable}) {
@@ -169,7 +169,7 @@ TEST_P(Transports, KeepADurableCallAndItsResultForAnyClient) {
   const std::string failing = durable(proxy).fail("described");
   const Client collector(way);
   EXPECT_THAT([&] { collector.collect<std::string>(id, 300ms); }, throws<Timeout>(id));
-  const Server server(Service(stall, queue), way);
+  const Server serving(Service(stall, queue), way);
   EXPECT_EQ(collector.collect<std::string>(id), "kept");
   EXPECT_EQ(collector.collect<std::string>(id, 30s, codec::json()), "kept");
   EXPECT_THAT([&] { collector.collect<int>(id); }, throws<CodecError>("a string in place of a whole number"));
@@ -182,22 +182,21 @@ TEST_P(Transports, KeepADurableCallAndItsResultForAnyClient) {
   EXPECT_EQ(stall.echoes, 1);
 }
 
-class Restart : public testing::Test {
+class Restart : public server::Served {
  protected:
-  ServedBag bag;
   Stall stall;
-  Proxy<Shop> proxy{bag.address()};
+  Proxy<Shop> proxy{address};
 };
 
 TEST_F(Restart, EndsAnOrdinaryCallAndRepeatsOnlyAnIdempotentOne) {
-  const Server server(stall, transport(bag.address()), {.threads = 3});
+  const Server serving(stall, transport(address), {.threads = 3});
   const Future<int> ordinary = async(proxy, 1h).wait();
   const Future<int> idempotent = async(proxy, 1h).wait_again();
   stall.gate.await_arrivals(2);
-  bag.stop();
+  stop();
   EXPECT_THAT([&] { ordinary.get(); }, throws<Unreachable>("may or may not have run"));
   const Future<std::string> meanwhile = async(proxy, 1h).echo("meanwhile");
-  bag.start();
+  start();
   stall.gate.await_arrivals(3);
   stall.gate.open();
   EXPECT_EQ(idempotent.get(), 1);
@@ -226,16 +225,16 @@ TEST_F(Restart, LetsCollectingOutlastAConnectionsPatience) {
 
 TEST_F(Restart, KeepsDurableCallsAndTheirResults) {
   const std::string id = durable(proxy).echo("kept");
-  bag.stop();
+  stop();
   EXPECT_THAT([&] { within(proxy, 100ms).echo(""); }, testing::Throws<CallError>());
-  bag.start();
+  start();
   {
-    const Server server(stall, transport(bag.address()));
-    EXPECT_EQ(Client(bag.address()).collect<std::string>(id), "kept");
+    const Server serving(stall, transport(address));
+    EXPECT_EQ(Client(address).collect<std::string>(id), "kept");
   }
-  bag.stop();
-  bag.start();
-  EXPECT_EQ(Client(bag.address()).collect<std::string>(id), "kept");
+  stop();
+  start();
+  EXPECT_EQ(Client(address).collect<std::string>(id), "kept");
 }
 
 }  // namespace
