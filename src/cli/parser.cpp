@@ -123,7 +123,8 @@ Exit parse_and_run(const std::vector<std::string>& words, Console& console) {
     for (const Option& option : options) {
       const auto& given = declared[option.key()]->results();
       if (given.size() > 1 && !option.repeats() && !option.value.empty()) refuse("{} is given twice.", option.key());
-      for (const std::string& value : given) arguments.values[option.key()].push_back(value.substr(0, value.find(shield)));
+      for (const std::string& value : given)
+        arguments.values[option.key()].push_back(value.substr(0, value.find(shield)));
     }
   } catch (const CLI::CallForHelp&) {
     console.out(app.help());

@@ -103,7 +103,7 @@ Exit measure_calls(const Arguments& arguments, Console& console) {
   const std::uint64_t calls = arguments.integer("--calls", 1).value_or(1'000'000);
   const std::uint64_t size = arguments.size("--size").value_or(100);
   const auto threads = arguments.integer("--threads", 1, 4096);
-  const auto window = arguments.integer("--window", 1, limits::open_calls).value_or(1000);
+  const auto window = arguments.integer("--window", 1, limits::open_calls).value_or(4000);
   if (size > limits::payload_bytes / 2) refuse("--size can be at most {}.", os::format_size(limits::payload_bytes / 2));
   Load load(bag_address(arguments), size, arguments.integer("--queues", 1, 100'000).value_or(1));
 

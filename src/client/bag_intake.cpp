@@ -175,7 +175,9 @@ class BagIntake final : public Intake {
 
   void serve() {
     std::unique_lock lock(mutex_);
-    for (connection_.thread().await(lock, work_arrived_, [&] { return stopping_ || waiting_ > 0; }); !stopping_; await_work(lock)) {
+    for (;;) {
+      connection_.thread().await(lock, work_arrived_, [&] { return stopping_ || waiting_ > 0; });
+      if (stopping_) return;
       Lane& lane = next_lane();
       const Item item = std::move(lane.inbox.front());
       lane.inbox.pop_front();

@@ -36,12 +36,12 @@ void Courier::set_source(Source source) {
   source_ = std::move(source);
 }
 
-void Courier::expect(const std::function<bool()>& done, Duration timeout) {
+void Courier::expect(const Promise& promise, Duration timeout) {
   const bool is_alone = ++expecting_ == 1 && timeout > Duration();
   const std::shared_lock lock(source_mutex_);
   if (!source_.hurry) return;
-  if (is_alone) source_.attend(done, timeout);
-  if (!is_alone || !done() || expecting_ > 1) source_.hurry();
+  if (is_alone) source_.attend(promise, timeout);
+  if (!is_alone || !promise.is_settled() || expecting_ > 1) source_.hurry();
 }
 
 void Courier::post(std::function<void()> callback) {

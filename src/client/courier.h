@@ -7,7 +7,7 @@
 #include <shared_mutex>
 #include <thread>
 
-#include "taskbag/units.h"
+#include "taskbag/future.h"
 
 namespace taskbag::client {
 
@@ -20,7 +20,7 @@ class Courier {
     // In the background.
     std::function<void()> hurry;
     // On the thread of the only one who expects any.
-    std::function<void(const std::function<bool()>& done, Duration timeout)> attend;
+    std::function<void(const Promise&, Duration timeout)> attend;
   };
 
   Courier();
@@ -28,8 +28,9 @@ class Courier {
 
   // Waits for the calls of the last source to return.
   void set_source(Source source);
-  // A thread is about to wait for `done`, or with no timeout a callback is. end_expecting() follows.
-  void expect(const std::function<bool()>& done, Duration timeout);
+  // A thread is about to wait for the promise, or with no timeout a callback is. end_expecting() follows.
+  void expect(const Promise& promise, Duration timeout);
+  bool is_expecting() const { return expecting_ > 0; }
   void end_expecting() { --expecting_; }
 
   void post(std::function<void()> callback);

@@ -24,7 +24,7 @@ bool Promise::wait(Duration timeout) const {
   if (is_settled()) return true;
   const auto done = [this] { return is_settled(); };
   const Duration deadline = client::deadline_after(timeout);
-  if (courier_) courier_->expect(done, timeout);
+  if (courier_) courier_->expect(*this, timeout);
   std::unique_lock lock(mutex_);
   has_sleepers_ = true;
   client::wait_for(settled_, lock, deadline - os::uptime(), done);
@@ -49,7 +49,7 @@ void Promise::then(std::function<void()> callback) {
 
 bool Promise::defer(std::function<void()>& callback) {
   if (is_settled_) return false;
-  if (courier_) courier_->expect({}, {});
+  if (courier_) courier_->expect(*this, {});
   const std::scoped_lock lock(mutex_);
   if (!is_settled_) {
     callbacks_.push_back(std::move(callback));

@@ -15,6 +15,8 @@ namespace {
 
 // A call that takes longer than this gains nothing from having its own thread read the answer.
 constexpr Duration longest_visit = std::chrono::milliseconds(20);
+// While answers come faster than this, their caller stays awake: to sleep and be woken would take a third as long.
+constexpr Duration longest_spin = std::chrono::microseconds(150);
 
 Address patient(Address address) {
   address.first_patience = address.patience = forever;
@@ -66,16 +68,26 @@ class BagRoute final : public Route {
     thread_.summon();
   }
 
+  void flush() override {
+    {
+      const std::scoped_lock lock(loop_.mutex());
+      send_batches();
+    }
+    thread_.visit([] { return true; });  // So that the background thread leaves the answers to this one.
+  }
+
   void attend(const std::function<bool()>& done, Duration timeout) override {
+    const Duration start = os::uptime();
     const Duration time = std::min(timeout, longest_visit);
     {
       const std::scoped_lock lock(loop_.mutex());
-      flush();
-      if (done()) return;
-      visit_end_ = os::uptime() + time;
+      visit_end_ = start + time;
       tick_.within(time);
+      spin_end_ = start + (last_visit_.load() < longest_spin ? longest_spin : Duration());
+      if (!std::exchange(is_spinning_, true)) loop_.post([this] { spin(); });
     }
     thread_.visit([&] { return done() || os::uptime() >= visit_end_.load(); });
+    last_visit_ = os::uptime() - start;
   }
 
  private:
@@ -86,7 +98,15 @@ class BagRoute final : public Route {
 
   // Needs the lock.
   void schedule_flush() {
-    if (!std::exchange(is_flush_due_, true)) post([this] { flush(); });
+    if (!std::exchange(is_flush_due_, true)) post([this] { send_batches(); });
+  }
+
+  // While a handler is waiting, the loop looks at the socket without sleeping.
+  void spin() {
+    is_spinning_ = thread_.is_visited_by_caller() && os::uptime() < spin_end_;
+    if (!is_spinning_) return;
+    std::this_thread::yield();
+    loop_.post([this] { spin(); });
   }
 
   // A guest looks at the clock only after a handler. Setting the timer anew for each visit would cost a system call.
@@ -107,7 +127,7 @@ class BagRoute final : public Route {
     if (!frame_.calls().ids().empty()) visit(frame_);
   }
 
-  void flush() {
+  void send_batches() {
     take_batches([&](const pb::Request& frame) { session_.tell(frame); });
   }
 
@@ -163,6 +183,9 @@ class BagRoute final : public Route {
 
   pb::Request frame_;  // It takes turns with the batch, so that neither needs new memory.
   std::atomic<Duration> visit_end_{};
+  std::atomic<Duration> last_visit_{};
+  Duration spin_end_{};
+  bool is_spinning_ = false;
   net::Loop loop_;
   client::Session session_;
   net::Timer tick_;

@@ -21,6 +21,7 @@ constexpr std::size_t longest_token = 64;
 // expects an answer, or for this long.
 constexpr std::size_t deep_pipeline = 64;
 constexpr std::size_t batches_in_flight = 4;
+constexpr std::size_t largest_batch = 1024;
 constexpr Duration longest_gathering = std::chrono::milliseconds(1);
 
 std::exception_ptr unreachable(const Call& call, std::string_view why, bool may_have_run) {
@@ -43,8 +44,7 @@ Caller::Failures::~Failures() {
 Caller::Caller(Transport& transport) {
   const std::scoped_lock lock(mutex_);
   route_ = transport.route(*this);
-  courier_->set_source({[this] { route_->hurry(); }, [this](const std::function<bool()>& done,
-                                                            Duration timeout) { route_->attend(done, timeout); }});
+  courier_->set_source({[this] { hurry(); }, std::bind_front(&Caller::attend, this)});
   watcher_ = std::thread([this] { watch_deadlines(); });
 }
 
@@ -80,17 +80,37 @@ Reply Caller::call(Call call) {
   const bool is_awaited = open.call.is_awaited;
   const bool gathers = !is_awaited && open_.size() >= deep_pipeline;
   send(std::move(open), now, failures, is_awaited || gathers);
-  const bool is_batch = gathers && ++gathered_ * batches_in_flight >= open_.size();
-  if (is_batch) gathered_ = 0;
-  if (gathers && gathered_ <= 1) hurry_at_ = now + longest_gathering;
+  if (gathers && (gathered_.empty() || hurry_at_ == forever)) hurry_at_ = now + longest_gathering;
+  if (gathers || is_awaited) gathered_.push_back(reply.get());
+  const bool is_batch =
+      gathered_.size() >= largest_batch || (gathers && gathered_.size() * batches_in_flight >= open_.size());
+  if (is_batch) gathered_.clear();
   if (std::min(next_look_, hurry_at_) < wake_at_) {
     wake_at_ = {};
     changed_.notify_one();
   }
   lock.unlock();
-  if (is_batch) route_->attend([] { return true; }, {});
+  if (is_batch) courier_->is_expecting() ? route_->hurry() : route_->flush();
   if (is_awaited && failures.empty()) reply->wait();
   return reply;
+}
+
+// Sending a few calls just because an older one is awaited would make batches ever smaller.
+void Caller::attend(const Promise& reply, Duration timeout) {
+  std::unique_lock lock(mutex_);
+  const bool is_here = std::ranges::find(gathered_, &reply) != gathered_.end();
+  if (is_here) gathered_.clear();
+  lock.unlock();
+  if (is_here) route_->flush();
+  route_->attend([&] { return reply.is_settled(); }, timeout);
+}
+
+void Caller::hurry() {
+  {
+    const std::scoped_lock lock(mutex_);
+    gathered_.clear();
+  }
+  route_->hurry();
 }
 
 void Caller::send(Open&& open, Duration now, Failures& failures, bool can_gather) {
@@ -224,9 +244,8 @@ void Caller::watch_deadlines() {
     const Duration now = os::uptime();
     if (now >= hurry_at_) {
       hurry_at_ = forever;
-      gathered_ = 0;
       lock.unlock();
-      route_->hurry();
+      hurry();
       continue;
     }
     if (now < next_look_) {

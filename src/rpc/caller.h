@@ -52,6 +52,8 @@ class Caller final : private Route::Listener {
   template <class Condition>
   std::vector<Open> extract(Condition condition);
 
+  void attend(const Promise& reply, Duration timeout);
+  void hurry();
   void watch_deadlines();
 
   std::mutex mutex_;
@@ -60,7 +62,7 @@ class Caller final : private Route::Listener {
   boost::unordered_flat_map<std::string, std::string> tokens_;  // By full name.
   std::size_t open_bytes_ = 0;
   std::uint64_t next_id_ = 1;
-  std::size_t gathered_ = 0;
+  std::vector<const Promise*> gathered_;  // Those that the route may not have sent.
   Duration hurry_at_ = forever;
   Duration next_look_ = forever;
   Duration wake_at_{};  // When the watcher will look at these two again.

@@ -72,7 +72,9 @@ class Route {
   virtual std::optional<std::string> send(const Request& request, bool can_gather) = 0;
   // Has what has gathered sent, and the answers heard, in the background.
   virtual void hurry() = 0;
-  // Sends what has gathered. The calling thread has nothing to do until `done`, so the route may hear answers on it,
+  // Sends what has gathered. hurry() or attend() follows once somebody expects an answer.
+  virtual void flush() { hurry(); }
+  // The calling thread has nothing to do until `done`, so the route may hear answers on it,
   // which saves waking another. It can return early, and must by the `timeout`.
   virtual void attend(const std::function<bool()>& /*done*/, Duration /*timeout*/) { hurry(); }
 };

@@ -158,7 +158,7 @@ Command bench_command() {
            {"--size", "BYTES", "Of each payload: its number, then random bytes (default: 100)"},
            {"--backlog", "N", "For queue: keep this many more tasks waiting throughout"},
            {"--calls", "N", "For rpc: how many to pipeline (default: 1000000)"},
-           {"--window", "N", "For rpc: how many are open at once (default: 1000)"},
+           {"--window", "N", "For rpc: how many are open at once (default: 4000)"},
            {"--threads", "N", "For rpc: this many blocking callers, in place of the window"},
            {"--queues", "N", "For rpc: spread the calls over this many queues"}},
           R"(

@@ -23,8 +23,7 @@ class OnEachTransport : public server::Served, public testing::WithParamInterfac
  protected:
   std::shared_ptr<Transport> open() {
     if (GetParam() == "in_process") return in_process();
-    return transport(GetParam() == "taskbag" ? address
-                                             : Address{.broker = std::getenv("TASKBAG_TEST_BROKER")});
+    return transport(GetParam() == "taskbag" ? address : Address{.broker = std::getenv("TASKBAG_TEST_BROKER")});
   }
 
   std::shared_ptr<Transport> way = open();
