@@ -4,7 +4,7 @@
 build_packages=(
   g++ cmake ninja-build ccache mold pkg-config protobuf-compiler python3
   libboost1.81-dev libprotobuf-dev libsqlite3-dev libpugixml-dev libfyaml-dev libcsv-dev zlib1g-dev libxxhash-dev
-  libboost-json1.81-dev libcli11-dev libfmt-dev libssl-dev libnghttp2-dev libzstd-dev libmsgpuck-dev librabbitmq-dev
+  libboost-json1.81-dev libboost-url1.81-dev libcli11-dev libfmt-dev libssl-dev libnghttp2-dev libzstd-dev libmsgpuck-dev librabbitmq-dev
 )
 unit_test_packages=(libgtest-dev libgmock-dev librapidcheck-dev)
 program_test_packages=(python3-pytest python3-pytest-xdist chromium graphviz openssl iproute2 python3-pika procps libtinfo6)

@@ -48,6 +48,7 @@ class Bag {
   const std::map<JobId, Job>& jobs() const { return jobs_; }
   const std::map<std::string, Queue>& queues() const { return queues_; }
   const std::map<ClientId, Holder>& holders() const { return holders_; }
+  const std::map<std::string, Value>& values() const { return values_; }
   const Receipts& receipts() const { return receipts_; }
   const Keys& keys() const { return keys_; }
   const IdSet& forgotten_jobs() const { return forgotten_; }

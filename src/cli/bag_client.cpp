@@ -1,6 +1,6 @@
 #include "cli/bag_client.h"
 
-#include "cli/layout.h"
+#include "view/layout.h"
 
 namespace taskbag::cli {
 

@@ -60,6 +60,8 @@ Command queue_command();
 Command call_command();
 Command collect_command();
 Command server_command();
+Command gateway_command();
+Command token_command();
 Command cluster_command();
 Command worker_command();
 Command workers_command();

@@ -3,11 +3,11 @@
 #include <deque>
 
 #include "cli/interruptions.h"
-#include "cli/job_view.h"
 #include "cli/job_watch.h"
 #include "cli/progress_line.h"
 #include "cli/report.h"
 #include "cli/task_output.h"
+#include "view/job_view.h"
 
 namespace taskbag::cli {
 

@@ -4,7 +4,6 @@
 #include <fmt/format.h>
 
 #include "cli/host.h"
-#include "cli/layout.h"
 #include "cluster/enlistment.h"
 #include "cluster/founding.h"
 #include "cluster/member.h"
@@ -12,6 +11,7 @@
 #include "net/access.h"
 #include "os/text.h"
 #include "taskbag/limits.h"
+#include "view/layout.h"
 
 namespace taskbag::cli {
 

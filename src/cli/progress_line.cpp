@@ -5,9 +5,9 @@
 #include <algorithm>
 #include <utility>
 
-#include "cli/job_view.h"
 #include "os/clock.h"
 #include "os/text.h"
+#include "view/job_view.h"
 
 namespace taskbag::cli {
 

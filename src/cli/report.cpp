@@ -3,9 +3,9 @@
 #include <algorithm>
 #include <map>
 
-#include "cli/job_view.h"
-#include "cli/layout.h"
 #include "os/text.h"
+#include "view/job_view.h"
+#include "view/layout.h"
 
 namespace taskbag::cli {
 

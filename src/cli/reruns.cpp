@@ -5,9 +5,9 @@
 #include <unordered_map>
 #include <unordered_set>
 
-#include "cli/layout.h"
 #include "os/spawn.h"
 #include "os/text.h"
+#include "view/layout.h"
 #include "worker/contents.h"
 #include "worker/witness.h"
 

@@ -3,11 +3,11 @@
 #include <map>
 
 #include "bag/job.h"
-#include "cli/json.h"
-#include "cli/layout.h"
 #include "cli/reruns.h"
 #include "os/text.h"
 #include "server/worker_service.h"
+#include "view/json.h"
+#include "view/layout.h"
 #include "worker/fingerprint.h"
 #include "workflow/part_writer.h"
 

@@ -7,12 +7,12 @@
 #include <future>
 
 #include "cli/host.h"
-#include "cli/json.h"
 #include "os/clock.h"
 #include "os/noise.h"
 #include "os/text.h"
 #include "taskbag/limits.h"
 #include "taskbag/rpc.h"
+#include "view/json.h"
 
 namespace taskbag::cli {
 

@@ -3,7 +3,7 @@
 #include <set>
 #include <unordered_map>
 
-#include "cli/job_view.h"
+#include "view/job_view.h"
 
 namespace taskbag::cli {
 

@@ -29,6 +29,7 @@ bool allows(pb::Scope scope, Request::KindCase kind) {
     case Request::kOffer:
     case Request::kReport:
       return scope == pb::ADMIN || scope == pb::WORK;
+    case Request::kSubscribe:
     case Request::kListWorkers:
     case Request::kPeek:
     case Request::kListQueues:
@@ -60,6 +61,7 @@ Core::Core(net::Loop& loop, const BagLock& lock, const Options& options, Doorway
       context_{loop, lock.directory(), options, ledger_, switchboard_, [this] { wake(); }},
       logs_(options.logs != nullptr ? *options.logs : own_logs_.emplace(lock.directory())),
       archive_(std::move(archive)),
+      bulletin_(context_),
       relay_(switchboard_),
       queues_(context_),
       workers_(context_, logs_),
@@ -125,6 +127,9 @@ bool Core::route(const Caller& caller, Request& request, pb::Reply& reply) {
     case Request::kListWorkers:
       *reply.mutable_workers() = roster_.list();
       break;
+    case Request::kSubscribe:
+      bulletin_.subscribe(caller.id);
+      break;
     case Request::kDrain:
       workers_.drain(request.drain());
       break;
@@ -172,6 +177,9 @@ bool Core::route(const Caller& caller, Request& request, pb::Reply& reply) {
       *reply.mutable_log() = reader_.log(request.read_log());
       break;
 
+    case Request::kListValues:
+      *reply.mutable_values() = list_values(request.list_values());
+      break;
     case Request::kGetValue:
       if (const bag::Value* value = ledger_.bag().value(request.get_value())) {
         reply.mutable_value()->set_version(value->version);
@@ -260,6 +268,18 @@ std::uint64_t Core::write(const Caller& caller, Request& request) {
   }
 }
 
+pb::Values Core::list_values(const std::string& prefix) const {
+  pb::Values list;
+  const auto& all = ledger_.bag().values();
+  for (auto entry = all.lower_bound(prefix); entry != all.end() && entry->first.starts_with(prefix); ++entry) {
+    list.add_keys(entry->first);
+    pb::Value& value = *list.add_values();
+    value.set_version(entry->second.version);
+    value.set_value(entry->second.value);
+  }
+  return list;
+}
+
 std::uint64_t Core::swap_value(const pb::SwapValue& swap) {
   const auto version = [&] {
     const bag::Value* value = ledger_.bag().value(swap.key());
@@ -278,6 +298,7 @@ std::uint64_t Core::swap_value(const pb::SwapValue& swap) {
   record.mutable_set_value()->set_key(swap.key());
   if (swap.has_value()) record.mutable_set_value()->set_value(swap.value());
   ledger_.record(std::move(record));
+  bulletin_.note_values();
   return version();
 }
 
@@ -294,6 +315,7 @@ void Core::disconnect(ClientId client) {
   workers_.disconnect(client);
   queues_.disconnect(client);
   relay_.disconnect(client);
+  bulletin_.disconnect(client);
   jobs_.unstage(client);
   reader_.disconnect(client);
   backups_.disconnect(client);
@@ -313,6 +335,7 @@ void Core::turn() {
   switchboard_.release();
   ledger_.tick();
   const Ledger::Changes changes = ledger_.take_changes();
+  bulletin_.note(changes);
   queues_.deliver(changes);
   workers_.send_orders(changes);
   reader_.notify(changes, workers_.take_logged());

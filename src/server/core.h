@@ -6,6 +6,7 @@
 
 #include "server/backup_service.h"
 #include "server/bag_lock.h"
+#include "server/bulletin.h"
 #include "server/context.h"
 #include "server/job_reader.h"
 #include "server/job_service.h"
@@ -39,6 +40,7 @@ class Core {
   std::uint64_t write_once(const Caller& caller, pb::Request& request);
   std::uint64_t write_by_key(const Caller& caller, pb::Request& request);
   std::uint64_t write(const Caller& caller, pb::Request& request);
+  pb::Values list_values(const std::string& prefix) const;
   std::uint64_t swap_value(const pb::SwapValue& swap);
   void say_goodbye(ClientId client);
   void disconnect(ClientId client);
@@ -57,6 +59,7 @@ class Core {
   std::optional<store::Logs> own_logs_;
   store::Logs& logs_;
   std::unique_ptr<store::Archive> archive_;
+  Bulletin bulletin_;
   Relay relay_;
   QueueService queues_;
   WorkerService workers_;

@@ -2,10 +2,10 @@
 #include <cstdlib>
 #include <sstream>
 
-#include "cli/json.h"
 #include "cli/submission.h"
 #include "client/location.h"
 #include "server/worker_service.h"
+#include "view/json.h"
 #include "workflow/part_writer.h"
 
 namespace taskbag::cli {

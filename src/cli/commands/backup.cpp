@@ -1,7 +1,7 @@
 #include "cli/backup_file.h"
 #include "cli/bag_client.h"
-#include "cli/json.h"
 #include "os/text.h"
+#include "view/json.h"
 
 namespace taskbag::cli {
 

@@ -7,7 +7,6 @@
 
 #include "cli/command.h"
 #include "cli/host.h"
-#include "cli/json.h"
 #include "cli/rpc_load.h"
 #include "client/session.h"
 #include "os/clock.h"
@@ -15,6 +14,7 @@
 #include "os/text.h"
 #include "taskbag/consumer.h"
 #include "taskbag/producer.h"
+#include "view/json.h"
 
 namespace taskbag::cli {
 

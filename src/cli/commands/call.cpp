@@ -2,8 +2,8 @@
 
 #include "cli/command.h"
 #include "cli/host.h"
-#include "cli/json.h"
 #include "taskbag/rpc/dynamic_proxy.h"
+#include "view/json.h"
 
 namespace taskbag::cli {
 

@@ -1,6 +1,6 @@
 #include "cli/bag_client.h"
 #include "cli/command.h"
-#include "cli/job_view.h"
+#include "view/job_view.h"
 
 namespace taskbag::cli {
 

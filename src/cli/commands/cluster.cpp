@@ -4,14 +4,14 @@
 
 #include "cli/command.h"
 #include "cli/host.h"
-#include "cli/json.h"
-#include "cli/layout.h"
 #include "cluster/founding.h"
 #include "cluster/membership.h"
 #include "cluster/survey.h"
 #include "os/clock.h"
 #include "os/text.h"
 #include "server/bag_lock.h"
+#include "view/json.h"
+#include "view/layout.h"
 
 namespace taskbag::cli {
 

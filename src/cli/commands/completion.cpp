@@ -1,8 +1,8 @@
 #include <algorithm>
 
 #include "cli/command.h"
-#include "cli/layout.h"
 #include "cli/parser.h"
+#include "view/layout.h"
 
 namespace taskbag::cli {
 

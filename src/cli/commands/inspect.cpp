@@ -1,7 +1,7 @@
 #include "cli/command.h"
 #include "cli/export/dot.h"
-#include "cli/json.h"
 #include "os/text.h"
+#include "view/json.h"
 #include "workflow/reader.h"
 
 namespace taskbag::cli {

@@ -1,8 +1,8 @@
 #include "cli/command.h"
 #include "cli/job_watch.h"
-#include "cli/json.h"
 #include "cli/task_output.h"
 #include "os/text.h"
+#include "view/json.h"
 
 namespace taskbag::cli {
 

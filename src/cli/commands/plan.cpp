@@ -4,13 +4,13 @@
 #include <utility>
 
 #include "cli/command.h"
-#include "cli/json.h"
 #include "cli/output_file.h"
 #include "cli/plan/choices.h"
 #include "cli/plan/page.h"
 #include "cli/plan/plan_file.h"
 #include "os/text.h"
 #include "planner/machines_file.h"
+#include "view/json.h"
 
 namespace taskbag::cli {
 

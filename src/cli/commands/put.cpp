@@ -4,7 +4,6 @@
 #include "cli/bag_client.h"
 #include "cli/command.h"
 #include "cli/host.h"
-#include "cli/json.h"
 #include "cli/submit_key.h"
 #include "client/connection.h"
 #include "os/file.h"
@@ -12,6 +11,7 @@
 #include "os/text.h"
 #include "taskbag/limits.h"
 #include "taskbag/producer.h"
+#include "view/json.h"
 
 namespace taskbag::cli {
 

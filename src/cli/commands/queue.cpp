@@ -1,8 +1,8 @@
 #include "cli/bag_client.h"
 #include "cli/command.h"
-#include "cli/json.h"
-#include "cli/layout.h"
 #include "os/text.h"
+#include "view/json.h"
+#include "view/layout.h"
 
 namespace taskbag::cli {
 

@@ -1,8 +1,8 @@
 #include "cli/command.h"
 #include "cli/host.h"
-#include "cli/json.h"
 #include "os/clock.h"
 #include "taskbag/client.h"
+#include "view/json.h"
 
 namespace taskbag::cli {
 

@@ -2,8 +2,8 @@
 
 #include "cli/bag_client.h"
 #include "cli/command.h"
-#include "cli/job_view.h"
-#include "cli/layout.h"
+#include "view/job_view.h"
+#include "view/layout.h"
 
 namespace taskbag::cli {
 

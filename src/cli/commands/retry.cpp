@@ -1,10 +1,10 @@
 #include <algorithm>
 
 #include "cli/foreground.h"
-#include "cli/job_view.h"
 #include "cli/local_worker.h"
 #include "cli/resource_options.h"
 #include "os/text.h"
+#include "view/job_view.h"
 
 namespace taskbag::cli {
 

@@ -1,12 +1,12 @@
 #include <algorithm>
 
 #include "cli/foreground.h"
-#include "cli/layout.h"
 #include "cli/local_worker.h"
 #include "cli/resource_options.h"
 #include "cli/resume.h"
 #include "cli/submit_key.h"
 #include "os/host.h"
+#include "view/layout.h"
 
 namespace taskbag::cli {
 

@@ -1,14 +1,14 @@
 #include "server/server.h"
 
-#include <sys/resource.h>
-
 #include <algorithm>
 #include <thread>
 
 #include "cli/command.h"
+#include "cli/gateway_options.h"
 #include "cli/host.h"
 #include "cli/node_server.h"
 #include "client/session.h"
+#include "net/access.h"
 #include "os/clock.h"
 
 namespace taskbag::cli {
@@ -40,15 +40,8 @@ server::BagLock take_over(const std::filesystem::path& directory) {
       fmt::format("Another taskbag command has {} open, and does not make way. Is it paused?", directory.string()));
 }
 
-// Each connection takes a descriptor.
-void allow_many_connections() {
-  rlimit files{};
-  if (::getrlimit(RLIMIT_NOFILE, &files) != 0) return;
-  files.rlim_cur = files.rlim_max;
-  ::setrlimit(RLIMIT_NOFILE, &files);
-}
-
-Exit run(const Arguments& arguments, Console& console) {
+Exit run(const Arguments& typed, Console& console) {
+  const Arguments arguments = with_gateway_environment(typed);
   server::Options options{.sharing = chosen_sharing(arguments),
                           .is_daemon = true,
                           .on_notice = [&](const std::string& text) { console.notice(text); }};
@@ -58,10 +51,22 @@ Exit run(const Arguments& arguments, Console& console) {
   if (arguments.has("--listen")) options.listen = net::Endpoint::parse(arguments.text("--listen"));
   const std::filesystem::path directory = bag_directory(arguments);
   allow_many_connections();
-  if (is_node(arguments)) return run_node(arguments, console, options);
+  std::optional<InnerGateway> gateway;
+  if (arguments.has("--http")) {
+    const Address own{.directory = directory, .access = is_node(arguments) ? net::access_path(directory) : ""};
+    gateway.emplace(own, chosen_gateway(arguments, console));
+  } else {
+    typed.refuse_any({"--tls-cert", "--tls-key", "--plain-http", "--routes", "--tokens"}, "needs --http.");
+  }
+  if (is_node(arguments)) {
+    if (gateway) gateway->start([&] { console.notice("serving " + gateway->url()); });
+    return run_node(arguments, console, options);
+  }
   const os::Fd claim = server::claim_for_daemon(directory);
   server::Server server(take_over(directory), std::move(options));
-  console.notice("ready in " + directory.string() + (server.address().empty() ? "" : " and at " + server.address()));
+  const std::string ready =
+      "ready in " + directory.string() + (server.address().empty() ? "" : " and at " + server.address());
+  gateway ? gateway->start([&, ready] { console.notice(ready + " and at " + gateway->url()); }) : console.notice(ready);
   server.run();
   return Exit::ok;
 }
@@ -75,11 +80,13 @@ Command server_command() {
       {"--lease", "D", "How long a silent worker keeps its tasks (default: 30s)"},
       {"--capacity", "SIZE", "How much unfinished work to take (default: a quarter of the memory)"}};
   std::ranges::copy(node_options(), std::back_inserter(options));
+  std::ranges::copy(gateway_options(), std::back_inserter(options));
   return {"server", "Serve the bag to workers and clients, until Ctrl-C or SIGTERM", options,
           R"(
   taskbag server
   taskbag server --dir ~/bag --lease 2m
   taskbag server --listen 0.0.0.0:7700
+  taskbag server --http 127.0.0.1:8080
   taskbag server --dir cluster/node1
   taskbag server --etcd http://etcd:2379 --listen one:7700 --name one)",
           run};

@@ -2,10 +2,10 @@
 
 #include "cli/bag_client.h"
 #include "cli/command.h"
-#include "cli/job_view.h"
-#include "cli/layout.h"
 #include "os/clock.h"
 #include "os/text.h"
+#include "view/job_view.h"
+#include "view/layout.h"
 
 namespace taskbag::cli {
 

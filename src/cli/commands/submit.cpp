@@ -1,10 +1,10 @@
 #include <set>
 
-#include "cli/job_view.h"
 #include "cli/job_watch.h"
 #include "cli/resume.h"
 #include "cli/submit_key.h"
 #include "os/text.h"
+#include "view/job_view.h"
 
 namespace taskbag::cli {
 

@@ -1,11 +1,11 @@
 #include <algorithm>
 
 #include "cli/command.h"
-#include "cli/job_view.h"
-#include "cli/layout.h"
 #include "cli/report.h"
 #include "cli/reruns.h"
 #include "os/text.h"
+#include "view/job_view.h"
+#include "view/layout.h"
 
 namespace taskbag::cli {
 

@@ -1,9 +1,9 @@
 #include "bag/resources.h"
 #include "cli/command.h"
 #include "cli/host.h"
-#include "cli/json.h"
-#include "cli/layout.h"
 #include "client/session.h"
+#include "view/json.h"
+#include "view/layout.h"
 
 namespace taskbag::cli {
 

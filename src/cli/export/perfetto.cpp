@@ -3,7 +3,7 @@
 #include <set>
 
 #include "cli/export/ended_job.h"
-#include "cli/job_view.h"
+#include "view/job_view.h"
 
 namespace taskbag::cli {
 

@@ -5,8 +5,8 @@
 #include <unordered_set>
 
 #include "cli/export/ended_job.h"
-#include "cli/job_view.h"
 #include "os/text.h"
+#include "view/job_view.h"
 #include "worker/contents.h"
 
 namespace taskbag::cli {

@@ -5,8 +5,8 @@
 #include <string>
 #include <vector>
 
-#include "cli/layout.h"
 #include "cli/plan/question.h"
+#include "view/layout.h"
 
 // The plans in words, for the terminal and the page alike.
 namespace taskbag::cli {

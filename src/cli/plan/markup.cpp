@@ -2,7 +2,7 @@
 
 #include <array>
 
-#include "cli/layout.h"
+#include "view/layout.h"
 
 namespace taskbag::cli {
 

@@ -3,8 +3,8 @@
 #include <cmath>
 #include <filesystem>
 
-#include "cli/json.h"
 #include "planner/machines_file.h"
+#include "view/json.h"
 
 namespace taskbag::cli {
 

@@ -4,12 +4,12 @@
 #include <string>
 #include <string_view>
 
-#include "cli/json.h"
 #include "proto/wire.pb.h"
 #include "taskbag/units.h"
+#include "view/json.h"
 
 // Jobs and tasks, in words and in JSON.
-namespace taskbag::cli {
+namespace taskbag::inline view {
 
 std::string_view state_name(pb::State state);
 bool all_ok(std::span<const pb::JobSummary> jobs);
@@ -29,4 +29,4 @@ std::string cause_in_words(const pb::Result& result);
 std::string stderr_excerpt(const pb::Result& result, std::string_view indent);
 Json task_json(const pb::ResultPage::Row& row);
 
-}  // namespace taskbag::cli
+}  // namespace taskbag::inline view

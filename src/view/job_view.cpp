@@ -1,4 +1,4 @@
-#include "cli/job_view.h"
+#include "view/job_view.h"
 
 #include <fmt/core.h>
 
@@ -6,11 +6,11 @@
 #include <array>
 #include <deque>
 
-#include "cli/layout.h"
 #include "os/clock.h"
 #include "os/text.h"
+#include "view/layout.h"
 
-namespace taskbag::cli {
+namespace taskbag::inline view {
 
 namespace {
 
@@ -119,4 +119,4 @@ Json task_json(const pb::ResultPage::Row& row) {
   return task;
 }
 
-}  // namespace taskbag::cli
+}  // namespace taskbag::inline view

@@ -1,11 +1,11 @@
-#include "cli/json.h"
+#include "view/json.h"
 
 #include <boost/algorithm/hex.hpp>
 #include <boost/json/serialize.hpp>
 #include <boost/nowide/utf/convert.hpp>
 #include <fmt/core.h>
 
-namespace taskbag::cli {
+namespace taskbag::inline view {
 
 Json::Json(std::string_view text)
     : text_(boost::json::serialize(
@@ -44,4 +44,4 @@ void Json::insert(std::string_view member) {
   text_.insert(text_.size() - 1, member);
 }
 
-}  // namespace taskbag::cli
+}  // namespace taskbag::inline view

@@ -5,7 +5,7 @@
 #include <string>
 #include <string_view>
 
-namespace taskbag::cli {
+namespace taskbag::inline view {
 
 // A JSON value as text, built from the inside out. It keeps Boost.JSON in one source file.
 class Json {
@@ -46,4 +46,4 @@ class Json {
   std::string text_ = "null";
 };
 
-}  // namespace taskbag::cli
+}  // namespace taskbag::inline view

@@ -1,11 +1,11 @@
-#include "cli/layout.h"
+#include "view/layout.h"
 
 #include <fmt/core.h>
 
 #include <algorithm>
 #include <charconv>
 
-namespace taskbag::cli {
+namespace taskbag::inline view {
 
 namespace {
 
@@ -81,4 +81,4 @@ std::string csv_line(const Row& cells) {
   return line;
 }
 
-}  // namespace taskbag::cli
+}  // namespace taskbag::inline view

@@ -5,7 +5,7 @@
 #include <vector>
 
 // Users' text among taskbag's own.
-namespace taskbag::cli {
+namespace taskbag::inline view {
 
 // One short line, with control characters spelled out.
 std::string printable(std::string_view text, std::size_t most_bytes = 200);
@@ -27,4 +27,4 @@ std::string table(const std::vector<Row>& rows);
 // A line of CSV in which no cell is taken for a formula by a spreadsheet.
 std::string csv_line(const Row& cells);
 
-}  // namespace taskbag::cli
+}  // namespace taskbag::inline view

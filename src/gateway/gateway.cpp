@@ -1,0 +1,106 @@
+#include "gateway/gateway.h"
+
+#include <fmt/core.h>
+
+#include "gateway/parts.h"
+#include "gateway/token_feed.h"
+
+namespace taskbag::gateway {
+
+namespace {
+
+using namespace std::chrono_literals;
+
+constexpr Duration farewell = 5s;
+
+[[noreturn]] void refuse(const std::string& message) { throw Error(ErrorCode::bad_input, message); }
+
+std::optional<http::Certificate> certificate_in(const Options& options) {
+  if (options.certificate.empty() && !options.key.empty()) refuse("--tls-key needs --tls-cert.");
+  if (!options.certificate.empty()) {
+    return http::Certificate(options.certificate, options.key.empty() ? options.certificate : options.key);
+  }
+  const std::string host = net::numeric_address(options.listen.host);
+  if (options.allows_plain || host.starts_with("127.") || host == "::1") return std::nullopt;
+  refuse(
+      fmt::format("{} is not loopback, so tokens would cross the network unencrypted. Give --tls-cert and --tls-key, "
+                  "or --plain-http if a proxy or the network protects them.",
+                  options.listen.text()));
+}
+
+}  // namespace
+
+struct Gateway::State {
+  State(Address located, Options given) : address(std::move(located)), options(std::move(given)) {
+    std::optional<http::Certificate> certificate = certificate_in(options);
+    if (address.broker.empty()) {
+      sink = bag_sink(loop, bag.emplace(loop, address, options.on_notice));
+    } else if (options.tokens_file.empty()) {
+      refuse(
+          "With RabbitMQ there is no bag to keep tokens. Make one with `taskbag token create --tokens FILE`, and give "
+          "the gateway that --tokens FILE.");
+    } else {
+      sink = rabbit_sink(loop, address, options.on_notice);
+    }
+    tokens.set(Tokens::Source::own, options.own_tokens);
+    feed.emplace(loop, tokens, bag ? &*bag : nullptr, options.tokens_file, options.on_notice);
+    server.emplace(loop, net::listen_on(options.listen), std::move(certificate),
+                   http::Handlers{[this](const http::Request& request) { router.check(request); },
+                                  [this](http::Request& request, const http::Exchange& exchange) {
+                                    router.handle(request, exchange);
+                                  }});
+    add_parts(context.emplace(Context{loop, address, router, tokens, *server, *sink, bag ? &*bag : nullptr}));
+  }
+
+  // Routes are tried in this order, so the busiest come first.
+  void add_parts(const Context& shared) {
+    parts.push_back(add_puts(shared));
+    parts.push_back(add_health(shared));
+    if (!bag) return;
+  }
+
+  const Address address;
+  Options options;
+  net::Loop loop;
+  std::optional<BagLink> bag;
+  std::unique_ptr<Sink> sink;
+  Tokens tokens;
+  std::optional<TokenFeed> feed;
+  Router router{tokens};
+  std::optional<Context> context;
+  std::vector<Part> parts;
+  std::optional<http::Server> server;  // Last, since its connections hold the parts' callbacks.
+  bool is_stopping = false;
+  bool is_late = false;
+};
+
+Gateway::Gateway(Address address, Options options)
+    : state_(std::make_unique<State>(std::move(address), std::move(options))) {}
+
+Gateway::~Gateway() = default;
+
+std::string Gateway::url() const {
+  return fmt::format("{}://{}", state_->options.certificate.empty() ? "http" : "https", state_->options.listen.text());
+}
+
+void Gateway::run(const std::function<void()>& on_ready) {
+  State& state = *state_;
+  state.loop.run_until([&] { return state.is_stopping || (state.sink->is_up() && state.feed->is_loaded()); });
+  if (!state.is_stopping && on_ready) on_ready();
+  state.loop.run_until([&] { return state.is_stopping; });
+  state.server->stop();
+  net::Timer late(state.loop, [&] { state.is_late = true; });
+  late.after(farewell);
+  state.loop.run_until([&] { return state.is_late || state.server->unanswered() == 0; });
+}
+
+void Gateway::stop(bool waits) {
+  state_->loop.post([this, waits] {
+    state_->is_stopping = true;
+    state_->is_late = state_->is_late || !waits;
+  });
+}
+
+net::Loop& Gateway::loop() { return state_->loop; }
+
+}  // namespace taskbag::gateway

@@ -1,0 +1,31 @@
+#pragma once
+
+#include <filesystem>
+#include <memory>
+
+#include "gateway/bag_link.h"
+#include "gateway/router.h"
+#include "gateway/sink.h"
+#include "gateway/tokens.h"
+#include "http/server.h"
+
+namespace taskbag::gateway {
+
+// What the parts of a gateway share. It outlives them, and all run on its loop.
+struct Context {
+  net::Loop& loop;
+  const Address& address;
+  Router& router;
+  const Tokens& tokens;
+  const http::Server& server;
+  Sink& sink;
+  BagLink* bag;  // Null where the gateway feeds RabbitMQ. Only the parts that say so are added then.
+};
+
+// Each part adds its routes, and returns whatever state must last as long as they do.
+using Part = std::shared_ptr<void>;
+
+Part add_puts(const Context& context);    // Also for RabbitMQ.
+Part add_health(const Context& context);  // Also for RabbitMQ.
+
+}  // namespace taskbag::gateway
