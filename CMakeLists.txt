@@ -35,6 +35,7 @@ taskbag_layer(http USES taskbag_net taskbag_view)
 taskbag_layer(gateway USES taskbag_http taskbag_rpc taskbag_workflow Boost::url)
 taskbag_layer(cli USES taskbag_gateway taskbag_rpc taskbag_cluster taskbag_server taskbag_worker taskbag_planner CLI11::CLI11 Boost::json)
 taskbag_embed(taskbag_planner examples/machines.yaml)
+taskbag_embed(taskbag_gateway src/gateway/openapi.json)
 taskbag_embed(taskbag_cli src/cli/plan/page.css)
 set_property(SOURCE src/cli/parser.cpp src/cli/export/wfformat.cpp
              PROPERTY COMPILE_DEFINITIONS TASKBAG_VERSION="${PROJECT_VERSION}")

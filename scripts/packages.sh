@@ -7,7 +7,10 @@ build_packages=(
   libboost-json1.81-dev libboost-url1.81-dev libcli11-dev libfmt-dev libssl-dev libnghttp2-dev libzstd-dev libmsgpuck-dev librabbitmq-dev
 )
 unit_test_packages=(libgtest-dev libgmock-dev librapidcheck-dev)
-program_test_packages=(python3-pytest python3-pytest-xdist chromium graphviz openssl iproute2 python3-pika procps libtinfo6)
+program_test_packages=(
+  python3-pytest python3-pytest-xdist chromium graphviz openssl iproute2 python3-pika procps libtinfo6
+  python3-jsonschema
+)
 format_packages=(git python3 clang-format-19)
 lint_packages=("${format_packages[@]}" clang-tidy-19 clang-tools-19 mypy flake8 shellcheck)
 

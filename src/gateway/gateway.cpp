@@ -56,6 +56,7 @@ struct Gateway::State {
   void add_parts(const Context& shared) {
     parts.push_back(add_puts(shared));
     parts.push_back(add_health(shared));
+    parts.push_back(add_openapi(shared));
     if (!bag) return;
   }
 

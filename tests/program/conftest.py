@@ -1,6 +1,6 @@
 import pytest
 
-pytest.register_assert_rewrite("cluster", "harness")
+pytest.register_assert_rewrite("cluster", "harness", "openapi")
 
 from cluster import Cluster  # noqa: E402
 from harness import Bag, SmallDisk  # noqa: E402

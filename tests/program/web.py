@@ -5,6 +5,7 @@ import re
 from dataclasses import dataclass
 from urllib.parse import urlsplit
 
+import openapi
 from harness import PATIENCE
 
 
@@ -56,6 +57,7 @@ class Web:
         finally:
             connection.close()
         assert status in (None, response.status), f"{method} {path}: {response.status} {response.body[:500]}"
+        openapi.check(method, path, response, options.get("json"))
         return response
 
     def get(self, path, **options):
