@@ -4,7 +4,8 @@ import argparse
 import signal
 import sys
 
-from . import cluster, endurance, latency, memory, planner, queue, rpc, sharing, spawn, startup, sweep, workflows
+from . import cluster, endurance, gateway, latency, memory, planner, queue, rpc, sharing
+from . import spawn, startup, sweep, workflows
 from .figures import table
 from .process import Failure
 
@@ -12,6 +13,7 @@ BENCHMARKS = {
     "queue": queue.measure,
     "latency": latency.measure,
     "rpc": rpc.measure,
+    "http": gateway.measure,
     "spawn": spawn.measure,
     "startup": startup.measure,
     "memory": memory.measure,

@@ -16,6 +16,7 @@ DEBIAN_REDIS = BUILD / "peers/debian/usr/bin/redis-server"
 CONDA_REDIS = BUILD / "peers/conda/bin/redis-server"
 RABBITMQ = BUILD / "peers/rabbitmq"
 NATS = BUILD / "peers/nats/usr/sbin/nats-server"
+NGINX = BUILD / "peers/nginx/usr/sbin/nginx"
 GEARMAN = BUILD / "peers/debian/usr/sbin/gearmand"
 PARALLEL = BUILD / "peers/debian/usr/bin/parallel"
 

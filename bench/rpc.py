@@ -112,12 +112,13 @@ def over_rabbitmq(load: Load) -> list[Figure]:
     with rabbitmq.new_broker(1) as broker:
         [port] = broker.ports
         setting = f"TASKBAG_BROKER=amqp://guest:guest@{LOOPBACK}:{port}"
-        ours = partial(numbers_from, broker.directory, "env", setting, *load.command())
+        command: list[Argument] = ["env", setting, *load.command(), "--window"]
+        ours = [partial(numbers_from, broker.directory, *command, window) for window in load.peer_windows]
         raw = partial(numbers_from, broker.directory, PEER_LOAD, "rpc", "rabbitmq", port, load.calls, load.size)
-        contest = Contest([ours], {f"Raw client of {broker}": raw}, load.peer_windows)
+        contest = Contest(ours, {f"Raw client of {broker}": raw}, load.peer_windows)
     return [
-        contest.rate("Pipelined calls over RabbitMQ", ours, at_least=0.9),
-        contest.latency("  one at a time, p50", ours),
+        max((contest.rate("Pipelined calls over RabbitMQ", run, at_least=0.9) for run in ours), key=lambda it: it.value),
+        contest.latency("  one at a time, p50", ours[0]),
     ]
 
 

@@ -22,7 +22,7 @@ rabbitmq_packages=(
 )
 # What the benchmarks and the unpacked peers run on.
 bench_packages=(
-  python3 make perl procps time
+  python3 make perl procps time wrk libpcre2-8-0
   libatomic1 libjemalloc2 liblzf1 libssl3 libsystemd0
   libboost-program-options1.74.0 libevent-2.1-7 libevent-pthreads-2.1-7 libhiredis0.14 libmariadb3 libmemcached11 libpq5
 )
@@ -97,6 +97,7 @@ fetch_from_conda() {
 unpack_peers() {
   unpack "$1/debian" "${peer_packages[@]}"
   unpack "$1/nats" nats-server
+  unpack "$1/nginx" nginx
   fetch_from_conda "$1/conda" redis-server
   fetch_from_conda "$1/rabbitmq" rabbitmq-server=4.2
 }

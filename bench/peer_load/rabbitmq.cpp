@@ -196,7 +196,8 @@ class RabbitMq : public Peer {
 class RabbitMqEcho : public Echo {
  public:
   RabbitMqEcho(const std::string& port, const Load& load) : Echo(port, load) {
-    serving_.call(AMQP_QUEUE_DECLARE_METHOD, amqp_queue_declare_t{.queue = bytes_of(queue_), .exclusive = 1});
+    serving_.call(AMQP_QUEUE_DECLARE_METHOD,
+                  amqp_queue_declare_t{.queue = bytes_of(queue_), .durable = 1, .auto_delete = 1});
     serving_.call(AMQP_BASIC_CONSUME_METHOD, amqp_basic_consume_t{.queue = bytes_of(queue_), .no_ack = 1});
     calling_.call(AMQP_BASIC_CONSUME_METHOD, amqp_basic_consume_t{.queue = bytes_of(direct_reply_to), .no_ack = 1});
   }

@@ -57,6 +57,7 @@ class Session {
 
   ClientId id() const { return id_; }
   bool connected() const { return welcomed_; }
+  std::size_t unsent() { return welcomed_ ? link().unsent() : 0; }
   const pb::Welcome& welcome() const { return welcome_; }
 
  private:

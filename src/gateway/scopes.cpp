@@ -6,7 +6,7 @@
 #include <array>
 
 #include "http/message.h"
-#include "rpc/durable.h"
+#include "rpc/naming.h"
 #include "taskbag/error.h"
 
 namespace taskbag::gateway {

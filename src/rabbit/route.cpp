@@ -70,10 +70,13 @@ class Route : public rpc::Route {
     thread_.summon();
   }
 
+  void flush() override {
+    const std::scoped_lock lock(loop_.mutex());
+    dispatch();
+  }
+
   void attend(const std::function<bool()>& done, Duration timeout) override {
     std::unique_lock lock(loop_.mutex());
-    dispatch();
-    if (done()) return;
     const Duration time = std::min(timeout, longest_visit);
     const Duration end = visit_end_ = os::uptime() + time;
     alarm_.within(time);

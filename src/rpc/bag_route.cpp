@@ -54,9 +54,14 @@ class BagRoute final : public Route {
       if (std::exchange(has_failed_, false)) post([this] { session_.revive(); });
       return why_offline_;
     }
+    if (is_clogged_) {
+      schedule_flush();  // To look again.
+      throw Error(ErrorCode::unreachable, "The bag's server reads no more calls. Is it paused?");
+    }
     if (batch_.is_ample()) batch_.move_to(*full_.emplace_back().mutable_calls());
     Request sent = request;
-    if (is_local_) sent.timeout += os::now().time_since_epoch();
+    if (batch_.empty()) boot_time_ = os::now() - os::uptime();
+    if (is_local_) sent.timeout += request.sent_at + boot_time_.time_since_epoch();
     batch_.add(sent);
     if (!can_gather) schedule_flush();
     return std::nullopt;
@@ -129,6 +134,8 @@ class BagRoute final : public Route {
 
   void send_batches() {
     take_batches([&](const pb::Request& frame) { session_.tell(frame); });
+    // Calls that time out stay in the buffer, so the limit on open calls does not bound it.
+    is_clogged_ = session_.unsent() > limits::open_call_bytes;
   }
 
   void on_push(pb::Reply& reply) {
@@ -178,6 +185,8 @@ class BagRoute final : public Route {
   std::optional<std::string> why_offline_;
   bool has_failed_ = false;
   bag::CallBatch batch_;
+  Time boot_time_{};  // As the wall clock has it.
+  std::atomic<bool> is_clogged_ = false;
   std::vector<pb::Request> full_;
   bool is_flush_due_ = false;
 

@@ -120,15 +120,20 @@ void Caller::send(Open&& open, Duration now, Failures& failures, bool can_gather
          failures);
     return;
   }
-  const auto token = open.went_by_token ? tokens_.end() : tokens_.find(target.full_name);
-  open.went_by_token = token != tokens_.end();
+  if (open.call.target != last_target_) {
+    last_target_ = open.call.target;
+    const auto found = tokens_.find(target.full_name);
+    last_token_ = found != tokens_.end() ? std::string_view(found->second) : std::string_view();
+  }
+  open.went_by_token = !open.went_by_token && !last_token_.empty();
   const Request request{next_id_++,
                         target.queue,
-                        open.went_by_token ? token->second : target.full_name,
+                        open.went_by_token ? last_token_ : std::string_view(target.full_name),
                         target.codec->name(),
                         open.call.arguments,
                         open.deadline - now,
-                        target.waits_for_server};
+                        target.waits_for_server,
+                        now};
   try {
     if (std::optional<std::string> why_offline = route_->send(request, can_gather)) {
       hold(std::move(open), std::move(*why_offline));
@@ -158,6 +163,7 @@ void Caller::answered(std::uint64_t id, Answer&& answer) {
   if (answer.status != Status::ok && answer.status != Status::threw) return react(std::move(open), answer, failures);
   if (answer.status == Status::ok && is_token(answer.label) && answer.label.size() <= longest_token) {
     tokens_[target.full_name] = std::move(answer.label);
+    last_target_.reset();
   }
   count_out(open);
   lock.unlock();
@@ -171,6 +177,7 @@ void Caller::react(Open&& open, const Answer& answer, Failures& failures) {
   switch (answer.status) {
     case Status::unknown_token:
       tokens_.erase(target.full_name);
+      last_target_.reset();
       if ((goes_again = open.went_by_token)) break;
       [[fallthrough]];
     case Status::unsupported:

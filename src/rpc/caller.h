@@ -60,6 +60,8 @@ class Caller final : private Route::Listener {
   std::condition_variable changed_;
   boost::unordered_flat_map<std::uint64_t, Open> open_;
   boost::unordered_flat_map<std::string, std::string> tokens_;  // By full name.
+  std::shared_ptr<const Target> last_target_;
+  std::string_view last_token_;
   std::size_t open_bytes_ = 0;
   std::uint64_t next_id_ = 1;
   std::vector<const Promise*> gathered_;  // Those that the route may not have sent.

@@ -5,6 +5,7 @@
 #include <string>
 
 #include "rpc/exceptions.h"
+#include "rpc/naming.h"
 #include "taskbag/client.h"
 #include "taskbag/rpc/client.h"
 
@@ -14,8 +15,6 @@
 //   the task     "call/1", the method's full name, the codec
 //   its answer   "result/1", the codec, and the name of the exception if it threw
 namespace taskbag::rpc {
-
-inline constexpr std::string_view durable_suffix = ".durable";
 
 // These two are for the server. The first throws `bad_input`.
 Request read_durable_call(std::string_view queue, std::string_view payload);

@@ -10,11 +10,13 @@
 
 #include "os/hash.h"
 #include "taskbag/error.h"
+#include "taskbag/limits.h"
 
 namespace taskbag::rpc {
 
-std::string queue_for(const std::string& interface, std::string chosen) {
-  if (!chosen.empty()) return chosen;
+namespace {
+
+std::string configured_queue(const std::string& interface) {
   const char* setting = std::getenv("TASKBAG_QUEUES");
   std::vector<std::string> pairs;
   boost::split(pairs, std::string(setting != nullptr ? setting : ""), boost::is_any_of(",;\n"));
@@ -28,6 +30,17 @@ std::string queue_for(const std::string& interface, std::string chosen) {
     if (!name.empty() && name == interface) return queue;
   }
   return interface;
+}
+
+}  // namespace
+
+std::string queue_for(const std::string& interface, std::string chosen) {
+  constexpr std::size_t longest = limits::name_bytes - durable_suffix.size();
+  if (chosen.empty()) chosen = configured_queue(interface);
+  if (chosen.size() <= longest) return chosen;
+  throw Error(ErrorCode::bad_input,
+              fmt::format("The queue of {:.80} can have a name of at most {} bytes. Choose a shorter one.", interface,
+                          longest));
 }
 
 std::string full_name(std::string_view interface, const Method& method) {

@@ -8,6 +8,9 @@
 // The names on which clients and servers must agree.
 namespace taskbag::rpc {
 
+// After the name of a queue, for that of its durable calls.
+inline constexpr std::string_view durable_suffix = ".durable";
+
 // `chosen`, or else what $TASKBAG_QUEUES says, or else the interface's name. Throws `bad_input`.
 std::string queue_for(const std::string& interface, std::string chosen);
 std::string full_name(std::string_view interface, const Method& method);

@@ -86,6 +86,8 @@ void Relay::answer(ClientId client, const pb::Answers& answers) {
     answer.id = open->second.id;
     if (answer.body.size() + answer.label.size() > limits::payload_bytes + limits::method_bytes) {
       answer = {answer.id, rpc::Status::lost, {}, "Its answer is too large."};
+    } else if (answer.body.size() > KiB && switchboard_.backlog(open->second.client) > limits::relayed_bytes) {
+      answer = {answer.id, rpc::Status::lost, {}, "Its answer was dropped, since too many before it were unread."};
     }
     reply(open->second.client, answer);
     station.open.erase(open);

@@ -40,6 +40,7 @@ struct Request {
   std::string_view arguments;
   Duration timeout{};
   bool waits_for_server = true;
+  Duration sent_at{};  // For a route: the reading of std::chrono::steady_clock from which the timeout counts.
 };
 
 struct Answer {
@@ -75,7 +76,7 @@ class Route {
   // Sends what has gathered. hurry() or attend() follows once somebody expects an answer.
   virtual void flush() { hurry(); }
   // The calling thread has nothing to do until `done`, so the route may hear answers on it,
-  // which saves waking another. It can return early, and must by the `timeout`.
+  // which saves waking another. Nothing wakes it if the call times out, so it returns within a few milliseconds.
   virtual void attend(const std::function<bool()>& /*done*/, Duration /*timeout*/) { hurry(); }
 };
 

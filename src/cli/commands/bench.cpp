@@ -74,6 +74,15 @@ void purge(const Load& load) {
   client::Session(loop, load.address).call(std::move(request));
 }
 
+double puts_per_second(Load& load) {
+  Client client(load.address);
+  Producer producer(client, load.queue);
+  const Duration start = os::uptime();
+  for (std::uint64_t task = 0; task < load.tasks; ++task) producer.put(load.payload(task));
+  producer.flush();
+  return static_cast<double>(load.tasks) / to_seconds(os::uptime() - start);
+}
+
 // Behind a backlog the consumer is held to the producer's pace, so that the backlog stays.
 double tasks_per_second(Load& load, std::uint64_t backlog) {
   Client client(load.address);
@@ -124,7 +133,7 @@ std::vector<Duration> sorted_latencies(Load& load) {
 }
 
 Exit run(const Arguments& arguments, Console& console) {
-  const std::string kind = arguments.choice("KIND", {"queue", "latency", "rpc"});
+  const std::string kind = arguments.choice("KIND", {"queue", "put", "latency", "rpc"});
   if (kind == "rpc") return measure_calls(arguments, console);
   const bool is_latency = kind == "latency";
   Load load(arguments, is_latency ? 1'000 : 1'000'000);
@@ -136,6 +145,12 @@ Exit run(const Arguments& arguments, Console& console) {
     const std::int64_t high = latencies[load.tasks * 99 / 100].count();
     figures.set("p50_us", median).set("p99_us", high);
     words = fmt::format("Submit to worker: {} µs at the median, and {} µs at the 99th percentile\n", median, high);
+  } else if (kind == "put") {
+    const double rate = puts_per_second(load);
+    purge(load);
+    console.out(arguments.json() ? figures.set("tasks_per_s", rate).line()
+                                 : os::counted(static_cast<std::uint64_t>(rate), "durable put") + " a second\n");
+    return Exit::ok;
   } else {
     const std::uint64_t backlog = arguments.integer("--backlog", 0).value_or(0);
     const double rate = tasks_per_second(load, backlog);
@@ -153,8 +168,9 @@ Exit run(const Arguments& arguments, Console& console) {
 Command bench_command() {
   return {"bench",
           "Measure a running server through the C++ library",
-          {{"KIND", "queue|latency|rpc", "Life cycles a second; the time from submit to worker; or remote calls"},
-           {"--tasks", "N", "How many (default: 1000000 for queue, 1000 for latency)"},
+          {{"KIND", "queue|put|latency|rpc",
+            "Life cycles or puts a second; the time from submit to worker; or remote calls"},
+           {"--tasks", "N", "How many (default: 1000000, or 1000 for latency)"},
            {"--size", "BYTES", "Of each payload: its number, then random bytes (default: 100)"},
            {"--backlog", "N", "For queue: keep this many more tasks waiting throughout"},
            {"--calls", "N", "For rpc: how many to pipeline (default: 1000000)"},
