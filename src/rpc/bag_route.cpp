@@ -88,8 +88,10 @@ class BagRoute final : public Route {
       const std::scoped_lock lock(loop_.mutex());
       visit_end_ = start + time;
       tick_.within(time);
-      spin_end_ = start + (last_visit_.load() < longest_spin ? longest_spin : Duration());
-      if (!std::exchange(is_spinning_, true)) loop_.post([this] { spin(); });
+      spin_end_ = start + longest_spin;
+      // With many calls under way, the core is needed for those.
+      const bool spins = last_visit_.load() < longest_spin && frame_.calls().ids_size() == 1;
+      if (spins && !std::exchange(is_spinning_, true)) loop_.post([this] { spin(); });
     }
     thread_.visit([&] { return done() || os::uptime() >= visit_end_.load(); });
     last_visit_ = os::uptime() - start;

@@ -125,19 +125,18 @@ void Relay::flush() {
   answers_.clear();
 }
 
-Relay::Station* Relay::choose(Lane& lane) {
+Relay::Station* Relay::choose(const Lane& lane) {
   Station* best = nullptr;
-  ++lane.turn;
-  for (std::size_t i = 0; i < lane.stations.size(); ++i) {
-    Station* station = lane.stations[(lane.turn + i) % lane.stations.size()];
+  for (Station* station : lane.stations) {
     if (station->is_clogged || station->open.size() >= station->window) continue;
-    if (best == nullptr || station->open.size() < best->open.size()) best = station;
+    const auto load = [](const Station* each) { return std::pair(each->open.size(), each->last_id); };
+    if (best == nullptr || load(station) < load(best)) best = station;
   }
   return best;
 }
 
 void Relay::hand_over(Station& station, Origin origin, rpc::Request call) {
-  call.id = next_id_++;
+  call.id = station.last_id = next_id_++;
   if (station.is_remote) call.timeout -= os::now().time_since_epoch();
   station.open.emplace(call.id, origin);
   if (station.outgoing.empty()) to_send_.insert(station.client);

@@ -39,6 +39,7 @@ class Relay {
     std::uint32_t window = 0;
     bool is_remote = false;
     bool is_clogged = false;  // It has not read what it was sent.
+    std::uint64_t last_id = 0;  // So that stations with equally many calls take turns.
     std::set<std::string> queues;
     boost::unordered_flat_map<std::uint64_t, Origin> open;
     bag::CallBatch outgoing;
@@ -58,11 +59,10 @@ class Relay {
   struct Lane {
     std::string name;
     std::vector<Station*> stations;
-    std::size_t turn = 0;  // Stations with equally many calls take turns.
     std::deque<Waiting> waiting;
   };
 
-  static Station* choose(Lane& lane);
+  static Station* choose(const Lane& lane);
   void hand_over(Station& station, Origin origin, rpc::Request call);
   void hold(Lane& lane, Origin origin, const rpc::Request& call);
   void serve_waiting();
