@@ -28,8 +28,13 @@ std::uint64_t load(const bag::Bag& bag, ClientId consumer, std::uint64_t enough)
 void QueueDispatch::add_credit(const std::string& queue, ClientId consumer, std::uint32_t credit,
                                std::uint32_t threads) {
   Consumer& entry = consumers_[queue][consumer];
-  entry = {entry.credit + credit, threads, entry.calls + 1};
+  entry = {entry.credit + credit, threads, entry.calls + 1, entry.turn != 0 ? entry.turn : ++turns_};
   queues_of_[consumer].insert(queue);
+}
+
+void QueueDispatch::add_once(const std::string& queue, ClientId consumer, std::uint32_t count) {
+  add_credit(queue, consumer, count, 0);
+  consumers_[queue][consumer].is_once = true;
 }
 
 void QueueDispatch::withdraw(const std::string& queue, ClientId consumer) {
@@ -49,21 +54,23 @@ void QueueDispatch::assign(const bag::Bag& bag, const std::string& name, const G
   const auto consumers = consumers_.find(name);
   if (queue == nullptr || consumers == consumers_.end()) return;
   while (queue->has_ready()) {
-    std::vector<std::tuple<std::uint64_t, std::uint64_t, ClientId>> hungry;  // What each holds here, and in all.
+    // What each holds here, and in all, and its turn.
+    std::vector<std::tuple<std::uint64_t, std::uint64_t, std::uint64_t, ClientId>> hungry;
     std::uint64_t total = queue->ready_count();
     for (const auto& [id, consumer] : consumers->second) {
       const bag::Queue::Held& held = queue->held_by(id);
       const bool is_fed = held.bytes >= held_bytes && consumer.threads != 0 && held.ids.size() >= consumer.threads;
       if (consumer.credit == 0 || is_fed) continue;
-      hungry.emplace_back(held.ids.size(), load(bag, id, consumer.threads), id);
+      hungry.emplace_back(held.ids.size(), load(bag, id, consumer.threads), consumer.turn, id);
       total += held.ids.size();
     }
     if (hungry.empty()) return;
     std::ranges::sort(hungry);
     const std::uint64_t level = (total + hungry.size() - 1) / hungry.size();
-    for (const auto& [held, in_all, id] : hungry) {
+    for (const auto& [held, in_all, place, id] : hungry) {
       if (held >= level || !queue->has_ready()) break;
-      auto& [credit, threads, calls] = consumers->second[id];
+      auto& [credit, threads, calls, turn, is_once] = consumers->second[id];
+      turn = ++turns_;
       pb::Record::QueueLease lease;
       lease.set_queue(name);
       lease.set_holder(number(id));
@@ -72,6 +79,7 @@ void QueueDispatch::assign(const bag::Bag& bag, const std::string& name, const G
         credit -= range.size();
       }
       grant(std::move(lease));
+      if (is_once) credit = 0;
       // One that takes tasks by the call gets at least one for each call.
       if (threads == 0 && queue->held_by(id).bytes >= held_bytes) credit = std::min(credit, calls - 1);
       calls = std::min(calls, credit);

@@ -19,6 +19,8 @@ class QueueDispatch {
 
   // `threads` is how many tasks it works on at once, or 0 for all that it has.
   void add_credit(const std::string& queue, ClientId consumer, std::uint32_t credit, std::uint32_t threads);
+  // For one that takes a single delivery, of at most `count` tasks.
+  void add_once(const std::string& queue, ClientId consumer, std::uint32_t count);
   void withdraw(const std::string& queue, ClientId consumer);
   void withdraw(ClientId consumer);
 
@@ -34,10 +36,13 @@ class QueueDispatch {
     std::uint64_t credit = 0;
     std::uint32_t threads = 0;
     std::uint64_t calls = 0;  // At most so many of its requests for tasks have had none yet.
+    std::uint64_t turn = 0;   // Of those who hold as much, the one that has waited longest goes first.
+    bool is_once = false;
   };
 
   std::map<std::string, std::map<ClientId, Consumer>> consumers_;
   std::map<ClientId, std::set<std::string>> queues_of_;
+  std::uint64_t turns_ = 0;
 };
 
 }  // namespace taskbag::dispatch

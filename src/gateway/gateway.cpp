@@ -58,6 +58,9 @@ struct Gateway::State {
     parts.push_back(add_health(shared));
     parts.push_back(add_openapi(shared));
     if (!bag) return;
+    parts.push_back(add_leases(shared));
+    parts.push_back(add_outcomes(shared));
+    parts.push_back(add_queues(shared));
   }
 
   const Address address;

@@ -25,6 +25,9 @@ struct Context {
 // Each part adds its routes, and returns whatever state must last as long as they do.
 using Part = std::shared_ptr<void>;
 
+Part add_queues(const Context& context);
+Part add_leases(const Context& context);
+Part add_outcomes(const Context& context);
 Part add_puts(const Context& context);     // Also for RabbitMQ.
 Part add_health(const Context& context);   // Also for RabbitMQ.
 Part add_openapi(const Context& context);  // Also for RabbitMQ.

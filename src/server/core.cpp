@@ -138,6 +138,9 @@ bool Core::route(const Caller& caller, Request& request, pb::Reply& reply) {
       roster_.check_joined(caller.id);
       queues_.consume(caller.id, request.consume());
       break;
+    case Request::kBorrow:
+      queues_.borrow(caller.id, request.borrow());
+      break;
     case Request::kPeek:
       queues_.peek(caller.id, request.peek());
       break;

@@ -18,7 +18,7 @@ constexpr std::uint64_t journal_growth = 3;
 constexpr std::uint64_t slack_running = 16 * MiB;
 constexpr std::uint64_t slack_closing = 256 * KiB;
 
-void note_change(const pb::Record& record, Ledger::Changes& changes) {
+void note_change(const pb::Record& record, const bag::Bag& bag, Ledger::Changes& changes) {
   if (record.has_put()) changes.queues.insert(record.put().queue());
   if (record.has_queue_settle()) changes.queues.insert(record.queue_settle().queue());
   if (record.has_requeue()) changes.queues.insert(record.requeue());
@@ -27,7 +27,9 @@ void note_change(const pb::Record& record, Ledger::Changes& changes) {
   if (record.has_stop()) changes.jobs.insert(JobId{record.stop().job()});
   if (record.has_reopen()) changes.jobs.insert(JobId{record.reopen().job()});
   if (record.has_reopen()) changes.reopened.insert(JobId{record.reopen().job()});
-  changes.workers |= record.has_joined() || record.has_left();
+  // Borrowers come and go with each task, and are no workers.
+  if (record.has_joined()) changes.workers |= record.joined().holder().lease() == 0;
+  if (record.has_left()) changes.workers |= bag.holder(ClientId{record.left()})->profile.lease() == 0;
 }
 
 pb::Record time_record(Time time) {
@@ -81,7 +83,7 @@ void Ledger::record(pb::Record record) {
     bag_.apply(std::move(time));
   }
   ++records_;
-  note_change(record, changes_);
+  note_change(record, bag_, changes_);
   const bool is_all_new = record.restore().step() == pb::Record::Restore::COMMIT;
   net::append_frame(batch_, record);
   bag_.apply(std::move(record));

@@ -14,9 +14,6 @@ namespace {
 
 // Quick consumers are idle for moments all the time. Tasks are moved only if one still is after this long.
 constexpr Duration balance_delay = std::chrono::milliseconds(50);
-constexpr int queues_per_page = 10'000;
-constexpr int dead_tasks_shown = 20;
-constexpr std::size_t excerpt_bytes = 200;
 
 pb::Record settlement(const std::string& queue, ClientId holder) {
   pb::Record record;
@@ -58,20 +55,14 @@ void add_answers(pb::Record::QueueSettle& decided, const pb::Settle& settle) {
   }
 }
 
-void describe(const std::string& name, const bag::Queue& queue, pb::Queues::Queue& row) {
-  row.set_name(name);
-  row.set_ready(queue.ready_count());
-  row.set_delayed(queue.delayed_count());
-  row.set_running(queue.held_count());
-  row.set_dead(queue.dead().size());
-  row.set_answers(queue.answers().size());
-  row.set_bytes(queue.tasks().payload_bytes());
-}
-
 }  // namespace
 
 QueueService::QueueService(Context& context)
-    : context_(context), outcomes_(context), balance_(context.loop, [this] { revoke(); }) {}
+    : context_(context),
+      outcomes_(context),
+      borrowers_(context, [this](ClientId borrower) { lapse(borrower); }),
+      tallies_(context),
+      balance_(context.loop, [this] { revoke(); }) {}
 
 void QueueService::check(const pb::Put& put) const {
   check_name("queue", put.queue());
@@ -88,6 +79,7 @@ void QueueService::check(const pb::Put& put) const {
 }
 
 void QueueService::store(pb::Put put) {
+  tallies_.use(put.queue()).put += static_cast<std::uint64_t>(put.payloads().sizes_size());
   pb::Record record;
   *record.mutable_put() = std::move(put);
   context_.ledger.record(std::move(record));
@@ -112,7 +104,52 @@ void QueueService::consume(ClientId client, const pb::Consume& consume) {
   }
 }
 
+void QueueService::borrow(ClientId client, const pb::Borrow& borrow) {
+  check_name("queue", borrow.queue());
+  const ClientId borrower{borrow.borrower()};
+  const bag::Holder* holder = context_.bag().holder(borrower);
+  if (borrower == ClientId{} || (holder != nullptr && !holds_from(borrower, borrow.queue()))) {
+    throw Error(ErrorCode::bad_input, "A borrower needs an id of its own.");
+  }
+  stop_waiting(borrower);
+  if (borrow.count() == 0) return;
+  check_lease(Duration(borrow.lease()));
+  if (holder != nullptr) {  // Its delivery was lost with a connection.
+    borrowers_.lend(borrower, Duration(borrow.lease()));
+    const bag::Queue::Held& held = context_.bag().queue(borrow.queue())->held_by(borrower);
+    return send_tasks(client, borrower, borrow.queue(), held.ids.ranges(), held.bytes);
+  }
+  borrowers_.start_waiting(borrower, {client, borrow.queue(), Duration(borrow.lease())});
+  dispatch_.add_once(borrow.queue(), borrower, borrow.count());
+  assign(borrow.queue());  // At once, since one that does not want to wait stops with its next request.
+}
+
+bool QueueService::holds_from(ClientId borrower, const std::string& queue) const {
+  return borrowers_.is_holding(borrower) && context_.bag().holder(borrower)->queues.contains(queue);
+}
+
+void QueueService::stop_waiting(ClientId borrower) {
+  dispatch_.withdraw(borrower);
+  borrowers_.stop_waiting(borrower);
+}
+
 std::uint64_t QueueService::settle(ClientId client, pb::Settle settle) {
+  if (settle.borrower() == 0) return settle_for(client, std::move(settle));
+  const ClientId borrower{settle.borrower()};
+  const Duration extension(settle.extend());
+  if (extension != Duration()) check_lease(extension);
+  // So a borrower's id reaches neither a consumer's tasks nor the clock of a borrower from another queue.
+  if (!holds_from(borrower, settle.queue())) return 1;
+  const std::vector<bag::Span> kept = bag::spans_in(settle.started());
+  if (!kept.empty() && context_.bag().queue(settle.queue())->current(borrower, kept).empty()) return 1;
+  settle.clear_started();
+  const std::uint64_t outdated = settle_for(borrower, std::move(settle));
+  if (extension != Duration()) borrowers_.lend(borrower, extension);
+  borrowers_.leave_if_idle(borrower);
+  return outdated;
+}
+
+std::uint64_t QueueService::settle_for(ClientId holder, pb::Settle settle) {
   for (const pb::Put& put : settle.puts()) check(put);
   check_answers(settle);
   static const bag::Queue empty;
@@ -122,7 +159,7 @@ std::uint64_t QueueService::settle(ClientId client, pb::Settle settle) {
   bag::IdSet settled;
   const auto take_current = [&](const bag::Numbers& numbers) {
     const std::vector<bag::Span> spans = bag::spans_in(numbers);
-    bag::IdSet ids = queue.current(client, spans);
+    bag::IdSet ids = queue.current(holder, spans);
     ids.remove(settled);
     settled.add(ids);
     for (const bag::Span& span : spans) outdated += span.ids.size();
@@ -130,10 +167,11 @@ std::uint64_t QueueService::settle(ClientId client, pb::Settle settle) {
     return ids;
   };
 
-  pb::Record record = settlement(settle.queue(), client);
+  pb::Record record = settlement(settle.queue(), holder);
   pb::Record::QueueSettle& decided = *record.mutable_queue_settle();
-  bag::append(*decided.mutable_started(), queue.current(client, bag::spans_in(settle.started())));
-  bag::append(*decided.mutable_done(), take_current(settle.done()));
+  bag::append(*decided.mutable_started(), queue.current(holder, bag::spans_in(settle.started())));
+  const bag::IdSet done = take_current(settle.done());
+  bag::append(*decided.mutable_done(), done);
   bag::append(*decided.mutable_returned(), take_current(settle.returned()));
   for (const bag::Range range : take_current(settle.failed()).ranges()) {
     queue.tasks().read(range, [&](QueueTaskId id, const bag::QueueTask& task, std::string_view) {
@@ -143,6 +181,7 @@ std::uint64_t QueueService::settle(ClientId client, pb::Settle settle) {
   decided.set_error(settle.error().substr(0, limits::tail_bytes));
   if (outdated > 0 && !settle.puts().empty()) return outdated;
   add_answers(decided, settle);
+  if (!done.empty()) tallies_.use(settle.queue()).finished += done.size();
   outcomes_.note_done(settle.queue(), decided.done());
   if (!settled.empty() || !decided.started().empty()) context_.ledger.record(std::move(record));
   for (pb::Put& put : *settle.mutable_puts()) store(std::move(put));
@@ -153,35 +192,6 @@ void QueueService::peek(ClientId client, const std::string& queue) {
   check_name("queue", queue);
   peeks_.emplace(queue, client);
   answer_peeks(queue);
-}
-
-pb::Queues QueueService::list(const pb::ListQueues& request) const {
-  pb::Queues page;
-  if (request.queue().empty()) {
-    const auto& queues = context_.bag().queues();
-    auto entry = queues.upper_bound(request.after());
-    for (; entry != queues.end() && page.queues_size() < queues_per_page; ++entry) {
-      describe(entry->first, entry->second, *page.add_queues());
-    }
-    page.set_more(entry != queues.end());
-    return page;
-  }
-  pb::Queues::Queue& row = *page.add_queues();
-  row.set_name(request.queue());
-  const bag::Queue* queue = context_.bag().queue(request.queue());
-  if (queue == nullptr) return page;
-  describe(request.queue(), *queue, row);
-  for (const auto& [id, error] : queue->dead()) {
-    if (row.dead_tasks_size() == dead_tasks_shown) break;
-    pb::Queues::Dead& dead = *row.add_dead_tasks();
-    dead.set_id(id);
-    dead.set_error(error);
-    queue->tasks().read(bag::Range::of(id), [&](QueueTaskId, const bag::QueueTask& task, std::string_view payload) {
-      dead.set_attempts(task.attempt);
-      dead.set_payload(std::string(payload.substr(0, excerpt_bytes)));
-    });
-  }
-  return page;
 }
 
 std::uint64_t QueueService::purge(const pb::Purge& purge) {
@@ -236,6 +246,7 @@ void QueueService::reconcile(ClientId client, const pb::Leases& listed, pb::Leas
 void QueueService::disconnect(ClientId client) {
   dispatch_.withdraw(client);
   outcomes_.disconnect(client);
+  for (const ClientId borrower : borrowers_.waiting_through(client)) stop_waiting(borrower);
   std::erase_if(peeks_, [&](const auto& peek) { return peek.second == client; });
 }
 
@@ -248,14 +259,16 @@ void QueueService::lapse(ClientId client) {
     pb::Record::QueueSettle& decided = *record.mutable_queue_settle();
     for (const bag::Range range : queue.held_by(client).ids.ranges()) {
       queue.tasks().read(range, [&](QueueTaskId id, const bag::QueueTask& task, std::string_view) {
-        if (task.started) {
+        if (task.started || is_borrower(holder)) {
           add_setback(decided, id, task, true, context_.ledger.now());
         } else {
           bag::append(*decided.mutable_lapsed(), bag::Range::of(id));
         }
       });
     }
-    decided.set_error(fmt::format("Its worker {} was lost while running it.", holder.profile.name()));
+    decided.set_error(is_borrower(holder)
+                          ? "Its lease ran out."
+                          : fmt::format("Its worker {} was lost while running it.", holder.profile.name()));
     context_.ledger.record(std::move(record));
   }
 }
@@ -266,11 +279,20 @@ void QueueService::deliver(const Ledger::Changes& changes) {
   queues.insert(changes.queues.begin(), changes.queues.end());
   for (const std::string& name : queues) {
     answer_peeks(name);
-    dispatch_.assign(context_.bag(), name, [this](pb::Record::QueueLease lease) { grant(std::move(lease)); });
-    if (!dispatch_.is_shared(name)) continue;
-    to_balance_.insert(name);
-    balance_.within(balance_delay);
+    assign(name);
   }
+}
+
+void QueueService::assign(const std::string& name) {
+  std::vector<ClientId> served;
+  dispatch_.assign(context_.bag(), name, [&](pb::Record::QueueLease lease) {
+    if (const ClientId holder{lease.holder()}; borrowers_.wait_of(holder) != nullptr) served.push_back(holder);
+    grant(std::move(lease));
+  });
+  for (const ClientId borrower : served) stop_waiting(borrower);
+  if (!dispatch_.is_shared(name)) return;
+  to_balance_.insert(name);
+  balance_.within(balance_delay);
 }
 
 void QueueService::answer_peeks(const std::string& name) {
@@ -287,21 +309,29 @@ void QueueService::answer_peeks(const std::string& name) {
 }
 
 void QueueService::grant(pb::Record::QueueLease lease) {
-  const ClientId client{lease.holder()};
-  const bag::Queue& queue = *context_.bag().queue(lease.queue());
+  const ClientId holder{lease.holder()};
+  const std::string name = lease.queue();
   const std::vector<bag::Range> ranges = bag::ranges_in(lease.ranges());
-  const std::uint64_t bytes_before = queue.held_by(client).bytes;
-  pb::Reply reply;
-  pb::Delivery& delivery = *reply.mutable_delivery();
-  delivery.set_queue(lease.queue());
-
+  const Borrowers::Wait* wait = borrowers_.wait_of(holder);
+  if (wait != nullptr) borrowers_.lend(holder, wait->lease);
   pb::Record record;
   *record.mutable_queue_lease() = std::move(lease);
+  const bag::Queue& queue = *context_.bag().queue(name);
+  const std::uint64_t bytes_before = queue.held_by(holder).bytes;
   context_.ledger.record(std::move(record));
+  send_tasks(wait != nullptr ? wait->client : holder, holder, name, ranges, queue.held_by(holder).bytes - bytes_before);
+}
 
-  delivery.mutable_payloads()->mutable_data()->reserve(queue.held_by(client).bytes - bytes_before);
+void QueueService::send_tasks(ClientId client, ClientId holder, const std::string& name,
+                              const std::vector<bag::Range>& ranges, std::uint64_t bytes) {
+  pb::Reply reply;
+  pb::Delivery& delivery = *reply.mutable_delivery();
+  delivery.set_queue(name);
+  if (holder != client) delivery.set_borrower(number(holder));
+  delivery.mutable_payloads()->mutable_data()->reserve(bytes);
+  const bag::QueuePages& tasks = context_.bag().queue(name)->tasks();
   for (const bag::Range range : ranges) {
-    queue.tasks().read(range, [&](QueueTaskId id, const bag::QueueTask& task, std::string_view payload) {
+    tasks.read(range, [&](QueueTaskId id, const bag::QueueTask& task, std::string_view payload) {
       bag::append(*delivery.mutable_spans(), bag::Span{bag::Range::of(id), task.attempt});
       bag::append(*delivery.mutable_payloads(), payload);
     });

@@ -15,6 +15,7 @@ Roster::Roster(Context& context, WorkerService& workers, QueueService& queues)
     : context_(context), workers_(workers), queues_(queues), check_(context.loop, [this] { dismiss_overdue(); }) {
   std::vector<ClientId> dead;
   for (const auto& [id, holder] : context_.bag().holders()) {
+    if (is_borrower(holder)) continue;
     allow(id, std::max(context_.options.lease, 2 * limits::rejoin), false);
     if (!os::may_be_alive(holder.profile.pid())) dead.push_back(id);
   }
@@ -28,6 +29,7 @@ pb::Leases Roster::join(const Switchboard::Caller& caller, pb::Join join) {
   for (const pb::Resource& resource : holder.resources()) check_name("resource", resource.name());
   for (const pb::QueueLeases& leases : join.leases().queues()) bag::spans_in(leases.spans());
   holder.set_pid(caller.pid);
+  holder.clear_lease();
   enrol(caller.id, std::move(holder));
   allow(caller.id, context_.options.lease, true);
   pb::Leases outdated;
@@ -46,6 +48,7 @@ void Roster::expect_owner(ClientId owner, std::uint32_t pid) {
 }
 
 void Roster::enrol(ClientId client, pb::Holder holder) {
+  if (queues_.has_borrower(client)) throw Error(ErrorCode::conflict, "A worker cannot have the id of a borrower.");
   const bag::Holder* known = context_.bag().holder(client);
   if (known != nullptr && known->profile.SerializeAsString() == holder.SerializeAsString()) return;
   pb::Record record;

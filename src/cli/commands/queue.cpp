@@ -3,6 +3,7 @@
 #include "os/text.h"
 #include "view/json.h"
 #include "view/layout.h"
+#include "view/queue_view.h"
 
 namespace taskbag::cli {
 
@@ -32,18 +33,9 @@ std::vector<Queue> find_queues(const Arguments& arguments, Console& console, con
 Json queues_json(const std::vector<Queue>& queues, bool with_dead_tasks) {
   Json list = Json::array();
   for (const Queue& queue : queues) {
-    Json entry = Json::object();
-    entry.set("name", queue.name()).set("ready", queue.ready()).set("delayed", queue.delayed());
-    entry.set("running", queue.running()).set("dead", queue.dead()).set("bytes", queue.bytes());
-    entry.set("answers", queue.answers());
+    Json entry = queue_json(queue);
     Json dead = Json::array();
-    for (const pb::Queues::Dead& task : queue.dead_tasks()) {
-      dead.add(Json::object()
-                   .set("id", task.id())
-                   .set("attempts", task.attempts())
-                   .set("error", task.error())
-                   .set("payload", task.payload()));
-    }
+    for (const pb::Queues::Dead& task : queue.dead_tasks()) dead.add(dead_task_json(task, task.id()));
     list.add(with_dead_tasks ? entry.set("dead_tasks", dead) : entry);
   }
   return Json::object().set("queues", list);
