@@ -205,7 +205,7 @@ TEST_F(Restart, EndsAnOrdinaryCallAndRepeatsOnlyAnIdempotentOne) {
 }
 
 TEST_F(Restart, LetsCollectingOutlastAConnectionsPatience) {
-  Address impatient = bag.address();
+  Address impatient = address;
   impatient.patience = {};
   std::promise<void> is_trying_anew;
   std::atomic<int> tries = 0;
@@ -215,11 +215,11 @@ TEST_F(Restart, LetsCollectingOutlastAConnectionsPatience) {
   };
   const Client client(impatient);
   const std::string id = durable(Proxy<Shop>(client)).echo("kept");
-  bag.stop();
+  stop();
   auto result = std::async(std::launch::async, [&] { return client.collect<std::string>(id, 60s); });
   EXPECT_EQ(is_trying_anew.get_future().wait_for(60s), std::future_status::ready);
-  bag.start();
-  const Server server(stall, transport(bag.address()));
+  start();
+  const Server server(stall, transport(address));
   EXPECT_EQ(result.get(), "kept");
 }
 
