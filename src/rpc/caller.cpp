@@ -42,9 +42,9 @@ Caller::Failures::~Failures() {
 }
 
 Caller::Caller(Transport& transport) {
+  courier_->set_source({[this] { hurry(); }, std::bind_front(&Caller::attend, this)});
   const std::scoped_lock lock(mutex_);
   route_ = transport.route(*this);
-  courier_->set_source({[this] { hurry(); }, std::bind_front(&Caller::attend, this)});
   watcher_ = std::thread([this] { watch_deadlines(); });
 }
 
