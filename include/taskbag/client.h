@@ -23,9 +23,9 @@ class Feed;
 
 struct PutOptions {
   int priority = 0;  // Higher goes first.
-  std::optional<Time> start_at;
-  std::optional<Time> expires_at;  // If it is still waiting then, it goes on the dead list.
-  std::uint32_t retries = 7;       // After that many failures and one more, it goes on the dead list.
+  std::optional<Time> start_at{};
+  std::optional<Time> expires_at{};  // If it is still waiting then, it goes on the dead list.
+  std::uint32_t retries = 7;         // After that many failures and one more, it goes on the dead list.
 };
 
 // What is stored in the same step that finishes a task, and so once, however often that task is tried.

@@ -29,8 +29,8 @@ struct ConsumerOptions {
   std::uint32_t threads = 1;
   // How many tasks it may hold of each queue. Those that it has not started move if another consumer is idle.
   std::uint32_t prefetch = 1024;
-  std::string name;   // For `taskbag workers`. By default the host and the process id.
-  std::string group;  // For Client::workers().
+  std::string name{};   // For `taskbag workers`. By default the host and the process id.
+  std::string group{};  // For Client::workers().
 };
 
 // A worker: it calls a handler for each task, on threads of its own, from construction until stop().

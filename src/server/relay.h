@@ -38,7 +38,7 @@ class Relay {
     ClientId client{};
     std::uint32_t window = 0;
     bool is_remote = false;
-    bool is_clogged = false;  // It has not read what it was sent.
+    bool is_clogged = false;    // It has not read what it was sent.
     std::uint64_t last_id = 0;  // So that stations with equally many calls take turns.
     std::set<std::string> queues;
     boost::unordered_flat_map<std::uint64_t, Origin> open;

@@ -40,12 +40,12 @@ Interceptor observer(std::function<void(const Target&, Duration, std::exception_
 
 struct ProxyOptions {
   // By default the one that $TASKBAG_QUEUES ("INTERFACE=QUEUE,...") gives the interface, or else its qualified name.
-  std::string queue;
+  std::string queue{};
   Duration timeout = std::chrono::seconds(30);  // For each call, connecting included.
   // If false, a call on a queue that nobody serves is Unreachable at once.
   bool waits_for_server = true;
   const codec::Codec* codec = &codec::msgpack();
-  std::vector<Interceptor> interceptors;  // The first is outermost.
+  std::vector<Interceptor> interceptors{};  // The first is outermost.
 };
 
 // One reply route, for any number of proxies and threads. It connects in the background. Its copies share the route,

@@ -67,7 +67,7 @@ struct ServerOptions {
   // The most calls to hold. It holds fewer while they are slow, so that other servers get them.
   std::uint32_t prefetch = 16384;
   bool takes_durable_calls = true;
-  std::vector<const codec::Codec*> codecs;  // Beside MessagePack and JSON.
+  std::vector<const codec::Codec*> codecs{};  // Beside MessagePack and JSON.
 };
 
 // Serves ordinary and durable calls, on threads of its own, from construction until stop(). It waits for a lost broker
