@@ -9,6 +9,7 @@ set(OPENSSL_USE_STATIC_LIBS ON)
 find_package(OpenSSL 3 REQUIRED)
 set(Protobuf_USE_STATIC_LIBS ON)
 find_package(Protobuf REQUIRED)
+find_path(TASKBAG_CURL_HEADERS curl/curl.h REQUIRED) # The library is loaded only where a call is made.
 pkg_check_modules(xxhash REQUIRED IMPORTED_TARGET libxxhash)
 
 # Static, because every command would pay for loading them, and few read a file.

@@ -5,6 +5,7 @@ build_packages=(
   g++ cmake ninja-build ccache mold pkg-config protobuf-compiler python3
   libboost1.81-dev libprotobuf-dev libsqlite3-dev libpugixml-dev libfyaml-dev libcsv-dev zlib1g-dev libxxhash-dev
   libboost-json1.81-dev libboost-url1.81-dev libcli11-dev libfmt-dev libssl-dev libnghttp2-dev libzstd-dev libmsgpuck-dev librabbitmq-dev
+  libcurl4-openssl-dev ca-certificates
 )
 unit_test_packages=(libgtest-dev libgmock-dev librapidcheck-dev)
 program_test_packages=(

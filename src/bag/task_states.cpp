@@ -5,6 +5,13 @@ namespace taskbag::bag {
 namespace {
 
 constexpr TaskIndex page_tasks = 1024;
+constexpr std::size_t piece_bytes = 1 * MiB;  // A page of HTTP replies can be more than one message may hold.
+
+// Where the piece that starts at `index` ends.
+TaskIndex piece_end(const std::vector<TaskState>& page, TaskIndex index) {
+  for (std::size_t bytes = 0; index < page.size() && bytes < piece_bytes;) bytes += page[index++].result.size();
+  return index;
+}
 
 }  // namespace
 
@@ -26,24 +33,27 @@ TaskState& TaskStates::change(TaskIndex task) {
 
 void TaskStates::save(JobId job, Snapshot& snapshot) const {
   for (TaskIndex first = 0; first / page_tasks < pages_.size(); first += page_tasks) {
-    if (!pages_[first / page_tasks]) continue;
-    snapshot.emplace_back([job, first, page = pages_[first / page_tasks]](pb::Piece& piece) {
-      piece.set_job_id(number(job));
-      pb::Piece::TaskStates& image = *piece.mutable_task_states();
-      for (TaskIndex index = 0; index < page->size(); ++index) {
-        const TaskState& task = (*page)[index];
-        if (task.state == pb::WAITING && task.attempt == 0 && task.result.empty()) continue;
-        auto& row = *image.add_tasks();
-        row.set_index(first + index);
-        row.set_state(task.state);
-        row.set_attempt(task.attempt);
-        row.set_failures(task.failures);
-        row.set_timeouts(task.timeouts);
-        row.set_losses(task.losses);
-        row.set_retry_at(to_micros(task.retry_at));
-        row.set_result(task.result);
-      }
-    });
+    const std::shared_ptr<Page>& page = pages_[first / page_tasks];
+    for (TaskIndex from = 0, end = 0; page && from < page->size(); from = end) {
+      end = piece_end(*page, from);
+      snapshot.emplace_back([job, first, from, end, page](pb::Piece& piece) {
+        piece.set_job_id(number(job));
+        pb::Piece::TaskStates& image = *piece.mutable_task_states();
+        for (TaskIndex index = from; index < end; ++index) {
+          const TaskState& task = (*page)[index];
+          if (task.state == pb::WAITING && task.attempt == 0 && task.result.empty()) continue;
+          auto& row = *image.add_tasks();
+          row.set_index(first + index);
+          row.set_state(task.state);
+          row.set_attempt(task.attempt);
+          row.set_failures(task.failures);
+          row.set_timeouts(task.timeouts);
+          row.set_losses(task.losses);
+          row.set_retry_at(to_micros(task.retry_at));
+          row.set_result(task.result);
+        }
+      });
+    }
   }
 }
 

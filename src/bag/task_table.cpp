@@ -20,7 +20,8 @@ void expect(bool holds, std::string_view fault) {
   if (!holds) throw Error(ErrorCode::bad_input, fmt::format("The job is malformed: {}.", fault));
 }
 
-void check_columns(const pb::JobSpec& spec, const pb::Tasks& part) {
+void check_columns(const pb::JobSpec& spec, const pb::Tasks& part,
+                   const std::function<void(const pb::Step&)>& check_step) {
   const auto fits = [&](std::int64_t size) { return size == 0 || size == part.count(); };
   expect(fits(part.policies_size()) && fits(part.parent_counts_size()) && fits(part.estimates_size()),
          "a column has the wrong length");
@@ -45,7 +46,9 @@ void check_columns(const pb::JobSpec& spec, const pb::Tasks& part) {
     const std::string_view bytes = steps.next();
     expect(bytes.size() <= limits::payload_bytes, "a step is too large");
     expect(step.ParseFromArray(bytes.data(), static_cast<int>(bytes.size())), "a step cannot be decoded");
-    expect(step.command().has_sleep() || !step.command().argv().empty(), "a step has no command");
+    expect(step.command().has_sleep() || step.command().has_http() || !step.command().argv().empty(),
+           "a step has no command");
+    if (check_step) check_step(step);
   }
 }
 
@@ -77,14 +80,15 @@ void check_edges(const Parts& parts, TaskIndex first, TaskIndex end) {
 
 }  // namespace
 
-void TaskTable::check(const pb::JobSpec& spec, const Parts& parts) const {
+void TaskTable::check(const pb::JobSpec& spec, const Parts& parts,
+                      const std::function<void(const pb::Step&)>& check_step) const {
   std::uint64_t end = size_;
   for (const pb::Tasks& part : parts) {
     const std::uint64_t first = std::exchange(end, end + part.count());
     if (end > limits::job_tasks) {
       throw Error(ErrorCode::bad_input, fmt::format("A job can have at most {} tasks. Split it.", limits::job_tasks));
     }
-    check_columns(spec, part);
+    check_columns(spec, part, check_step);
     for (const pb::Result& kept : part.kept()) {
       expect(kept.task() >= first && kept.task() < end && kept.state() == pb::OK, "a kept result does not fit");
     }

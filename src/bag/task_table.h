@@ -1,6 +1,7 @@
 #pragma once
 
 #include <cstdint>
+#include <functional>
 #include <memory>
 #include <optional>
 #include <span>
@@ -16,7 +17,9 @@ namespace taskbag::bag {
 class TaskTable {
  public:
   // Throws `bad_input` unless `parts` can follow this table's tasks, in a job with this spec, and form no cycle.
-  void check(const pb::JobSpec& spec, const google::protobuf::RepeatedPtrField<pb::Tasks>& parts) const;
+  // `check_step` sees each step.
+  void check(const pb::JobSpec& spec, const google::protobuf::RepeatedPtrField<pb::Tasks>& parts,
+             const std::function<void(const pb::Step&)>& check_step = {}) const;
   void add(pb::Tasks tasks);
 
   TaskIndex size() const { return size_; }

@@ -44,6 +44,16 @@ pb::JobSummary BagClient::find_job(const std::string& name) {
   return call(std::move(request)).jobs().jobs(0);
 }
 
+std::optional<pb::JobSummary> BagClient::newest_named(const std::string& name) {
+  try {
+    pb::JobSummary job = find_job(name);
+    return job.name() == name ? std::optional(std::move(job)) : std::nullopt;
+  } catch (const Error& error) {
+    if (error.code() != ErrorCode::unknown_name) throw;
+    return std::nullopt;
+  }
+}
+
 std::vector<pb::JobSummary> BagClient::find_jobs(const std::vector<std::string>& names) {
   std::vector<pb::JobSummary> jobs;
   for (const std::string& name : names) {

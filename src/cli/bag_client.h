@@ -19,6 +19,8 @@ class BagClient {
 
   // The newest job of that name, or else the one with that id. Throws `unknown_name`.
   pb::JobSummary find_job(const std::string& name);
+  // By name alone.
+  std::optional<pb::JobSummary> newest_named(const std::string& name);
   std::vector<pb::JobSummary> find_jobs(const std::vector<std::string>& names);
   void for_each_page(pb::ListResults request, const std::function<void(pb::ResultPage&)>& visit);
   void for_each_result(pb::ListResults request, const std::function<void(pb::ResultPage::Row&)>& visit);

@@ -7,6 +7,7 @@
 #include "cli/progress_line.h"
 #include "cli/report.h"
 #include "cli/task_output.h"
+#include "cli/webhook.h"
 #include "view/job_view.h"
 
 namespace taskbag::cli {
@@ -35,6 +36,7 @@ class Foreground {
       if (job.is_live) outputs_.back().follow(0);
     }
     keeps_order_ = arguments.has("--keep-order");
+    may_have_webhooks_ = started.may_have_webhooks;
     interruptions_.apply_to(ids_, std::move(started.sequel));
     watch_.emplace(bag, ids_, !outputs_.empty());
   }
@@ -54,6 +56,7 @@ class Foreground {
   }
 
   std::optional<Exit> verdict() const { return interruptions_.any() ? Exit::interrupted : verdict_; }
+  bool may_have_webhooks() const { return may_have_webhooks_; }
 
  private:
   void tell_of_lost_server() {
@@ -83,6 +86,7 @@ class Foreground {
   BagClient& bag_;
   const bool is_quiet_;
   bool keeps_order_ = false;
+  bool may_have_webhooks_ = false;
   bool server_was_lost_ = false;
   std::optional<Exit> verdict_;  // It overrides the jobs' own.
   std::vector<std::uint64_t> ids_;
@@ -101,11 +105,15 @@ std::vector<Option> foreground_options() {
 }
 
 Exit attend(const Arguments& arguments, Console& console, BagClient& bag, const std::function<Started()>& start) {
-  Foreground foreground(arguments, console, bag, start);
-  const std::vector<pb::JobSummary> ended = foreground.follow();
-  if (foreground.verdict() == Exit::output_closed) return Exit::output_closed;
-  const Exit exit = conclude(arguments, console, bag, ended);
-  return foreground.verdict().value_or(exit);
+  std::optional<Foreground> foreground(std::in_place, arguments, console, bag, start);
+  const std::vector<pb::JobSummary> ended = foreground->follow();
+  Exit exit = Exit::output_closed;
+  if (foreground->verdict() != Exit::output_closed) exit = conclude(arguments, console, bag, ended);
+  exit = foreground->verdict().value_or(exit);
+  if (!foreground->may_have_webhooks()) return exit;
+  foreground.reset();  // From here on Ctrl-C just ends the command.
+  see_webhooks_off(console, bag, ended, arguments.has("--quiet"));
+  return exit;
 }
 
 Exit conclude(const Arguments& arguments, Console& console, BagClient& bag, const std::vector<pb::JobSummary>& jobs) {

@@ -21,6 +21,7 @@ struct ForegroundJob {
 struct Started {
   std::vector<ForegroundJob> jobs;
   std::string sequel;  // The command that continues them after Ctrl-C.
+  bool may_have_webhooks = true;
 };
 
 // Starts jobs, shows their output and progress until they end, and then the report. The first Ctrl-C drains them, and

@@ -37,6 +37,7 @@ void JobWatch::subscribe() {
 }
 
 void JobWatch::receive(const pb::Progress& progress) {
+  if (!indexes_.contains(progress.job().id())) return;  // For an earlier watch on this connection.
   const std::size_t index = indexes_.at(progress.job().id());
   Tasks& tasks = tasks_[index];
   bag::IdSet ended = bag::ids_in(progress.ended());

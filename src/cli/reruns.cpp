@@ -10,6 +10,7 @@
 #include "view/layout.h"
 #include "worker/contents.h"
 #include "worker/witness.h"
+#include "workflow/http_call.h"
 
 namespace taskbag::cli {
 
@@ -170,6 +171,10 @@ std::vector<std::string> judge_steps(const bag::Job& job, Kept& last, bool is_re
 std::string why_it_runs(const pb::Step& step) {
   if (!step.why_run().empty()) return step.why_run();
   return step.command().outputs().empty() ? "no declared outputs" : "never ran ok";
+}
+
+std::string command_in_words(const pb::Command& command) {
+  return command.has_http() ? workflow::request_line(command.http()) : shell_line(command.argv());
 }
 
 std::string reasons_in_brief(const bag::Job& job, const std::vector<std::string>& reasons) {

@@ -9,21 +9,12 @@
 #include "view/json.h"
 #include "view/layout.h"
 #include "worker/fingerprint.h"
+#include "workflow/http_call.h"
 #include "workflow/part_writer.h"
 
 namespace taskbag::cli {
 
 namespace {
-
-std::optional<pb::JobSummary> previous_job(BagClient& bag, const std::string& name) {
-  try {
-    pb::JobSummary job = bag.find_job(name);
-    return job.name() == name ? std::optional(std::move(job)) : std::nullopt;
-  } catch (const Error& error) {
-    if (error.code() != ErrorCode::unknown_name) throw;
-    return std::nullopt;
-  }
-}
 
 // Each result is kept once. Of tasks that are alike, the one in its old place has the first claim to it.
 Kept match(BagClient& bag, const pb::JobSummary& previous, const bag::Job& job) {
@@ -79,7 +70,7 @@ std::vector<pb::Tasks> parts_with(const bag::Job& job, Kept kept, const std::vec
 }
 
 std::optional<pb::JobSummary> job_to_resume(Console& console, BagClient& bag, const std::string& name) {
-  auto previous = previous_job(bag, name);
+  auto previous = bag.newest_named(name);
   if (!previous) console.notice(fmt::format(R"(There is no job "{}" to resume.)", name));
   if (previous && previous->ended() == 0) {
     throw Error(ErrorCode::conflict,
@@ -142,16 +133,18 @@ Exit dry_run(const Arguments& arguments, Console& console, std::vector<NewJob> j
       const pb::Step step = server::describe_task(job, task, true);
       const pb::Command& command = step.command();
       if (arguments.json()) {
-        tasks.add(Json::object()
-                      .set("task", step.id())
-                      .set("argv", Json::array_of(command.argv()))
-                      .set("why", job.spec().has_sweep() ? Json() : Json(why_it_runs(step))));
+        Json entry = Json::object().set("task", step.id()).set("argv", Json::array_of(command.argv()));
+        if (command.has_http()) {
+          entry.set("http",
+                    Json::object().set("method", workflow::method_of(command.http())).set("url", command.http().url()));
+        }
+        tasks.add(entry.set("why", job.spec().has_sweep() ? Json() : Json(why_it_runs(step))));
         continue;
       }
       if (!job.spec().has_sweep())
         console.out(fmt::format("# {}: {}\n", printable(step.id()), printable(why_it_runs(step), 1000)));
       console.out(command.has_sleep() ? fmt::format("sleep {}\n", to_seconds(Duration(command.sleep())))
-                                      : shell_line(command.argv()) + "\n");
+                                      : command_in_words(command) + "\n");
     }
     Json entry = Json::object();
     listed.add(entry.set("name", job.spec().name())

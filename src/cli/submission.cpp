@@ -5,6 +5,7 @@
 
 #include "cli/job_names.h"
 #include "cli/resource_options.h"
+#include "workflow/http_call.h"
 #include "workflow/part_writer.h"
 #include "workflow/reader.h"
 #include "workflow/sweep.h"
@@ -54,11 +55,32 @@ pb::JobSpec common_spec(const Arguments& arguments) {
   if (const auto retries = arguments.integer("--timeout-retries", 0, limits::retries))
     spec.set_timeout_retries(*retries);
   if (const auto retries = arguments.integer("--lost-retries", 0, limits::retries)) spec.set_lost_retries(*retries);
+  if (arguments.has("--webhook")) {
+    pb::HttpCall& webhook = *spec.mutable_webhook();
+    webhook.set_url(arguments.text("--webhook"));
+    for (const std::string& header : arguments.list("--webhook-header")) webhook.add_headers(header);
+    try {
+      workflow::check_call(webhook);
+    } catch (const Error& error) {
+      refuse("--webhook: {}", error.what());
+    }
+  } else {
+    arguments.refuse_any({"--webhook-header"}, "needs --webhook.");
+  }
   return spec;
+}
+
+std::vector<std::string> command_words(const Arguments& arguments) {
+  if (!arguments.has("--url")) return arguments.program;
+  if (!arguments.program.empty() || arguments.has("--shell")) refuse("--url takes the place of a program. Choose one.");
+  std::vector<std::string> words{arguments.text("--method"), arguments.text("--url"), arguments.text("--body")};
+  std::ranges::copy(arguments.list("--header"), std::back_inserter(words));
+  return words;
 }
 
 workflow::Draft draft_program(const Arguments& arguments) {
   if (arguments.has("WORKFLOW")) {
+    arguments.refuse_any({"--url"}, R"(takes the place of a workflow. In one, write a step with "http:".)");
     refuse(R"("{}" stands before --, where only options belong. A file of values needs --lines or --csv.)",
            arguments.list("WORKFLOW").front());
   }
@@ -69,7 +91,8 @@ workflow::Draft draft_program(const Arguments& arguments) {
                                                  .params = arguments.list("--param"),
                                                  .shell = arguments.has("--shell"),
                                                  .nul_separated = arguments.has("--null"),
-                                                 .command = arguments.program});
+                                                 .command = command_words(arguments),
+                                                 .is_call = arguments.has("--url")});
   std::error_code error;
   draft.spec.set_directory(std::filesystem::current_path(error).string());
   if (error) refuse("Cannot find the current directory: {}. Change to one that exists.", error.message());
@@ -109,6 +132,12 @@ std::vector<Option> job_options() {
       {"--param...", "NAME=A,B,C", "A task for each value. Several sources give their cross product"},
       {"-0,--null", "", "--lines are separated by NUL"},
       {"--shell", "", "The words after -- are a script for /bin/sh. Values stay text"},
+      {"--url", "URL", "Each task is an HTTP call to this address, in place of a program"},
+      {"--method", "METHOD", "Of the calls (default: POST with a --body, and else GET)"},
+      {"--header...", "NAME:VALUE", "Of the calls. ${NAME} is a variable of the task's: use that for a secret"},
+      {"--body", "TEXT", "Of the calls"},
+      {"--webhook", "URL", "POST the job's summary there when it ends"},
+      {"--webhook-header...", "NAME:VALUE", "A header for that, with ${NAME} for a secret"},
       {"--name", "JOB", "The job's name (default: the program or the file's stem)"},
       {"-j,--slots", "N", "Local slots with no server (default: the cores); a cap on the job with one"},
       {"--resume", "", "Keep what is ok and unchanged in the newest job of this name"},
@@ -143,12 +172,14 @@ std::vector<NewJob> draft_jobs(const Arguments& arguments, Console& console) {
     if (arguments.has("--force"))
       arguments.refuse_any({"--resume"}, "keeps results, and --force keeps none. Choose one.");
     const pb::JobSpec common = common_spec(arguments);
-    if (arguments.program.empty() && arguments.has("WORKFLOW")) {
+    if (!arguments.has("--url")) arguments.refuse_any({"--method", "--header", "--body"}, "needs --url.");
+    if (arguments.program.empty() && arguments.has("WORKFLOW") && !arguments.has("--url")) {
       jobs = draft_workflows(arguments);
     } else {
       jobs.push_back({draft_program(arguments)});
     }
     for (NewJob& job : jobs) {
+      if (common.has_webhook()) job.draft.spec.clear_webhook();  // The file's headers are for its own address.
       job.draft.spec.MergeFrom(common);
       job.draft.spec.set_name(arguments.text("--name", job.draft.spec.name()));
       for (const std::string& warning : job.draft.warnings) console.notice(warning);

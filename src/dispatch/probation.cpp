@@ -23,7 +23,8 @@ std::optional<TaskIndex> first_that_failed(const bag::Job& job, const bag::IdSet
 
 void Probation::observe(JobId job, ClientId worker, const pb::Result& result) {
   const bool ok = result.state() == pb::OK;
-  if (!ok && result.state() != pb::FAILED) return;
+  // A call that the other end has refused says nothing about its worker, and must not be made again for a trial.
+  if (!ok && (result.state() != pb::FAILED || result.has_reply())) return;
   Trials& trials = jobs_[job];
   if (ok) trials.proven.insert(worker);
   for (auto entry = trials.doubts.begin(); entry != trials.doubts.end();) {

@@ -7,9 +7,9 @@ namespace taskbag::dispatch {
 
 namespace {
 
-std::int64_t after_backoff(std::uint32_t used, std::uint32_t budget, Time now) {
+std::int64_t after_backoff(std::uint32_t used, std::uint32_t budget, Time now, Duration least = {}) {
   if (used >= budget) return 0;
-  return to_micros(now + bag::backoff(used));
+  return to_micros(now + std::max(bag::backoff(used), least));
 }
 
 // A lost worker says nothing about when the task might succeed, so there is no backoff.
@@ -24,7 +24,7 @@ std::int64_t retry_time(const bag::Job& job, const pb::Result& result, Time now)
   const std::uint32_t retries = job.policy(result.task()).retries();
   switch (result.state()) {
     case pb::FAILED:
-      return after_backoff(task.failures, retries, now);
+      return result.is_final() ? 0 : after_backoff(task.failures, retries, now, Duration(result.retry_after()));
     case pb::TIMED_OUT:
       return after_backoff(task.timeouts, spec.has_timeout_retries() ? spec.timeout_retries() : retries, now);
     case pb::LOST:

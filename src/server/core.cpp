@@ -5,6 +5,7 @@
 #include "net/access.h"
 #include "os/text.h"
 #include "server/idempotency.h"
+#include "server/webhooks.h"
 
 namespace taskbag::server {
 
@@ -337,6 +338,7 @@ void Core::turn() {
   relay_.flush();
   switchboard_.release();
   ledger_.tick();
+  queue_webhooks(ledger_);
   const Ledger::Changes changes = ledger_.take_changes();
   bulletin_.note(changes);
   queues_.deliver(changes);

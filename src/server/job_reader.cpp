@@ -62,7 +62,9 @@ pb::ResultPage JobReader::results(const pb::ListResults& request) {
     if ((states >> static_cast<std::uint32_t>(job.state(task).state) & 1U) == 0) continue;
     pb::ResultPage::Row& row = *page.add_rows();
     *row.mutable_step() = describe_task(job, task, request.with_commands());
-    row.mutable_step()->mutable_command()->clear_env();
+    pb::Command& command = *row.mutable_step()->mutable_command();
+    command.clear_env();
+    if (command.has_http()) command.mutable_http()->clear_headers();
     *row.mutable_result() = job.result(task);
     if (request.with_reasons()) row.set_reason(explain(context_.bag(), workers_, job, task, context_.ledger.now()));
     row.set_policy(job.tasks().policy(task));

@@ -9,6 +9,8 @@
 #include "os/text.h"
 #include "server/lineage.h"
 #include "server/proposal.h"
+#include "server/webhooks.h"
+#include "workflow/http_call.h"
 
 namespace taskbag::server {
 
@@ -21,6 +23,8 @@ void expect(bool holds, std::string_view message) {
 void check(const pb::JobSpec& spec) {
   constexpr std::uint64_t largest_amount = std::uint64_t{1} << 48U;  // Sums of them must not overflow.
   check_name("job", spec.name());
+  expect(!is_delivery(spec.name()), "Names that start with \"webhook:\" are for the bag's own jobs. Choose another.");
+  if (spec.has_webhook()) workflow::check_call(spec.webhook());
   expect(spec.ByteSizeLong() <= limits::payload_bytes / 2, "The job's settings and environment are too large.");
   expect(std::isfinite(spec.weight()) && spec.weight() >= 0, "A job's weight must be a positive number.");
   expect(!spec.policies().empty(), "The job is malformed: it has no policy.");
@@ -87,7 +91,7 @@ std::uint64_t JobService::submit(const Switchboard::Caller& caller, pb::Submit s
     }
     if (job.grow() == 0) {
       check(job.spec());
-      bag::TaskTable().check(job.spec(), added.parts());
+      bag::TaskTable().check(job.spec(), added.parts(), workflow::check_call_of);
       added.set_job(next_id++);
       *added.mutable_spec() = std::move(*job.mutable_spec());
       continue;
@@ -95,7 +99,7 @@ std::uint64_t JobService::submit(const Switchboard::Caller& caller, pb::Submit s
     const bag::Job* host = bag.job(JobId{job.grow()});
     expect(host != nullptr && !host->ended() && !host->stopped() && grown.insert(job.grow()).second,
            "Tasks can be added only to a job that is still going.");
-    host->tasks().check(host->spec(), added.parts());
+    host->tasks().check(host->spec(), added.parts(), workflow::check_call_of);
     added.set_job(job.grow());
   }
   for (pb::Record& record : records) {
@@ -129,6 +133,7 @@ std::uint64_t JobService::retry(const Switchboard::Caller& caller, const pb::Ret
   reopen.set_owner(owner);
   const std::set<TaskIndex> redo = job.ended() ? writers_of_spoiled_files(job) : std::set<TaskIndex>();
   reopen.mutable_redo()->Add(redo.begin(), redo.end());
+  queue_webhook_early(context_.ledger, id);
   context_.ledger.record(std::move(record));
   return count + redo.size();
 }
@@ -137,6 +142,7 @@ void JobService::forget(JobId id) {
   const pb::JobSummary summary = shelf_.summary(id);
   expect(summary.ended() != 0, fmt::format(R"(The job "{0}" has not ended. Stop it first with: taskbag cancel {1})",
                                            summary.name(), summary.id()));
+  queue_webhook_early(context_.ledger, id);
   shelf_.forget(id);
 }
 

@@ -27,6 +27,7 @@ void note_change(const pb::Record& record, const bag::Bag& bag, Ledger::Changes&
   if (record.has_stop()) changes.jobs.insert(JobId{record.stop().job()});
   if (record.has_reopen()) changes.jobs.insert(JobId{record.reopen().job()});
   if (record.has_reopen()) changes.reopened.insert(JobId{record.reopen().job()});
+  if (record.has_reopen()) changes.ended_before.erase(JobId{record.reopen().job()});
   // Borrowers come and go with each task, and are no workers.
   if (record.has_joined()) changes.workers |= record.joined().holder().lease() == 0;
   if (record.has_left()) changes.workers |= bag.holder(ClientId{record.left()})->profile.lease() == 0;
@@ -89,6 +90,7 @@ void Ledger::record(pb::Record record) {
   bag_.apply(std::move(record));
   if (!is_all_new) return;
   for (const auto& [id, job] : bag_.jobs()) changes_.jobs.insert(id);
+  changes_.ended_before = bag_.ended_jobs();
   for (const auto& [name, queue] : bag_.queues()) changes_.queues.insert(name);
 }
 

@@ -28,6 +28,7 @@ class Ledger {
   struct Changes {
     std::set<JobId> jobs;
     std::set<JobId> reopened;
+    std::set<JobId> ended_before;  // They came with a backup, and had ended already.
     std::set<std::string> queues;
     bool workers = false;
   };
@@ -44,6 +45,7 @@ class Ledger {
   // Makes sure of a batch, so that what is read now is told only if this server has not been deposed.
   void fence();
   std::uint64_t records() const { return records_; }
+  const Changes& changes() const { return changes_; }
   Changes take_changes() { return std::exchange(changes_, {}); }
 
   // The batch that must be durable before anyone is told what the bag now holds.

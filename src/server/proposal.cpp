@@ -7,6 +7,7 @@
 
 #include "bag/strings.h"
 #include "server/worker_service.h"
+#include "workflow/http_call.h"
 #include "workflow/part_writer.h"
 #include "workflow/refusal.h"
 
@@ -83,7 +84,7 @@ pb::Record propose(const bag::Bag& bag, const pb::Submit::Job& request,
                     adder.attempt()));
   }
   if (request.spec().has_sweep()) refuse("The job is malformed: added tasks must be steps.");
-  bag::TaskTable().check(request.spec(), parts);
+  bag::TaskTable().check(request.spec(), parts, workflow::check_call_of);
   check_fit(bag, *job, request.spec());
   if (job->spec().ByteSizeLong() + request.spec().ByteSizeLong() > limits::payload_bytes / 2)
     refuse("The job's tasks differ too much in their needs, retries and timeouts. Round them.");

@@ -5,8 +5,11 @@
 #include <algorithm>
 
 #include "dispatch/retries.h"
+#include "os/text.h"
 #include "server/lineage.h"
+#include "server/webhooks.h"
 #include "workflow/command.h"
+#include "workflow/http_call.h"
 
 namespace taskbag::server {
 
@@ -37,6 +40,26 @@ bool add_context(const bag::Job& job, pb::Orders& orders) {
   *context.mutable_policies() = spec.policies();
   if (spec.has_sweep()) *context.mutable_sweep() = spec.sweep();
   return true;
+}
+
+void keep_reply_within_limits(const bag::Job& job, pb::Result& result) {
+  result.set_retry_after(std::min(result.retry_after(), workflow::call_limits::retry_after.count()));
+  const std::size_t bytes = result.reply().body().size();
+  if (bytes == 0 || job.stored_bytes() + bytes <= limits::job_bytes) return;
+  result.mutable_reply()->clear_body();
+  if (result.state() != pb::OK) return;
+  result.set_state(pb::FAILED);
+  result.set_cause(pb::NO_REPLY);
+  result.set_is_final(true);
+  result.set_detail("the reply is only in the log: a job can hold at most " + os::format_size(limits::job_bytes));
+}
+
+// Any worker may take it from now on.
+pb::Record disown(JobId job) {
+  pb::Record record;
+  record.mutable_reopen()->set_job(number(job));
+  record.mutable_reopen()->set_restart(true);
+  return record;
 }
 
 }  // namespace
@@ -100,6 +123,7 @@ bool WorkerService::report(ClientId worker, pb::Report& report) {
     } else {
       const pb::State state = result.state();
       if (state != pb::OK && state != pb::TIMED_OUT && state != pb::LOST) result.set_state(pb::FAILED);
+      keep_reply_within_limits(*job, result);
       dispatch_.observe(*job, worker, result);
       jobs.insert(job);
     }
@@ -231,7 +255,9 @@ void WorkerService::lapse(ClientId worker) {
   const bag::Holder& holder = *context_.bag().holder(worker);
   if (holder.profile.is_private()) {
     for (const auto& [id, job] : context_.bag().jobs()) {
-      if (job.spec().owner() == number(worker)) stop(job, true, pb::RUN_ENDED);
+      if (job.spec().owner() != number(worker) || job.ended()) continue;
+      const bool outlives_its_run = is_delivery(job.spec().name()) && !job.stopped();
+      outlives_its_run ? context_.ledger.record(disown(id)) : stop(job, true, pb::RUN_ENDED);
     }
   }
   for (const auto& [id, task] : std::set(holder.tasks)) {

@@ -1,10 +1,12 @@
 #include "view/job_view.h"
 
+#include <boost/algorithm/string/case_conv.hpp>
 #include <fmt/core.h>
 
 #include <algorithm>
 #include <array>
 #include <deque>
+#include <map>
 
 #include "os/clock.h"
 #include "os/text.h"
@@ -19,6 +21,20 @@ constexpr std::array states{pb::OK,      pb::FAILED,    pb::TIMED_OUT, pb::LOST,
 constexpr std::size_t excerpt_lines = 4;
 
 Json or_null(const std::string& text) { return text.empty() ? Json() : Json(text); }
+
+// Names are in lower case, and the values of one that is repeated are joined, as HTTP defines it.
+Json reply_json(const pb::HttpReply& reply) {
+  std::map<std::string, std::string> joined;
+  for (const std::string& line : reply.headers()) {
+    const std::size_t colon = std::min(line.find(':'), line.size());
+    const auto [entry, is_new] = joined.try_emplace(boost::algorithm::to_lower_copy(line.substr(0, colon)));
+    entry->second +=
+        (is_new ? "" : ", ") + line.substr(std::min(line.find_first_not_of(" \t", colon + 1), line.size()));
+  }
+  Json headers = Json::object();
+  for (const auto& [name, value] : joined) headers.set(name, value);
+  return Json::object().set("status", reply.status()).set("headers", headers).set("body", Json::payload(reply.body()));
+}
 
 }  // namespace
 
@@ -53,16 +69,18 @@ std::string headline(const pb::JobSummary& job) {
                      job.ended() != 0 ? "in" : "after", os::format_duration(time_taken(job)));
 }
 
+Json job_json(const pb::JobSummary& job) {
+  Json entry = Json::object();
+  entry.set("name", job.name()).set("id", job.id()).set("total", job.total());
+  for (const pb::State state : states) entry.set(state_name(state), job.counts(state));
+  entry.set("kept", job.kept()).set("submitted", Json::time(job.submitted())).set("ended", Json::time(job.ended()));
+  entry.set("share", job.share()).set("projected_end", Json::time(job.projected_end()));
+  return entry.set("notes", Json::array_of(job.notes()));
+}
+
 Json jobs_json(std::span<const pb::JobSummary> jobs) {
   Json list = Json::array();
-  for (const pb::JobSummary& job : jobs) {
-    Json entry = Json::object();
-    entry.set("name", job.name()).set("id", job.id()).set("total", job.total());
-    for (const pb::State state : states) entry.set(state_name(state), job.counts(state));
-    entry.set("kept", job.kept()).set("submitted", Json::time(job.submitted())).set("ended", Json::time(job.ended()));
-    entry.set("share", job.share()).set("projected_end", Json::time(job.projected_end()));
-    list.add(entry.set("notes", Json::array_of(job.notes())));
-  }
+  for (const pb::JobSummary& job : jobs) list.add(job_json(job));
   return Json::object().set("jobs", list);
 }
 
@@ -116,6 +134,7 @@ Json task_json(const pb::ResultPage::Row& row) {
   task.set("peak_memory", result.peak_memory() != 0 ? Json(result.peak_memory()) : Json());
   task.set("worker", or_null(result.worker())).set("cause", or_null(cause_in_words(result)));
   task.set("kept", result.origin_job() != 0);
+  if (result.has_reply()) task.set("reply", reply_json(result.reply()));
   return task;
 }
 

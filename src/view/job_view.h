@@ -19,6 +19,7 @@ std::string counts_in_words(const pb::JobSummary& job);
 // "sim: 96 ok, 4 failed, of 100 tasks in 2.1s."
 std::string headline(const pb::JobSummary& job);
 Duration time_taken(const pb::JobSummary& job);
+Json job_json(const pb::JobSummary& job);
 Json jobs_json(std::span<const pb::JobSummary> jobs);
 
 // "task 7 (alpha=0.1, seed=3)"

@@ -15,6 +15,7 @@
 #include "os/spawn.h"
 #include "taskbag/error.h"
 #include "worker/background.h"
+#include "worker/caller.h"
 #include "worker/event_batch.h"
 #include "worker/fingerprint.h"
 #include "worker/guardian_process.h"
@@ -28,7 +29,7 @@ namespace taskbag::worker {
 
 namespace {
 
-constexpr std::size_t reserved_descriptors = 32;  // Beside the two pipes of each task.
+constexpr std::size_t reserved_descriptors = 32;  // Beside the two pipes of each task, and the file of a call.
 
 // Every signal is blocked in a guardian, so that only its worker's end can end it.
 os::Fd open_signals() {
@@ -203,8 +204,11 @@ void Guardian::advance() {
 
 void Guardian::start_what_fits() {
   const std::size_t descriptors = surroundings_.spawner.descriptor_limit();
-  while (!queue_.empty() && slots_.fits(queue_.begin()->second) &&
-         (running_.empty() || 2 * running_.size() + reserved_descriptors < descriptors)) {
+  const auto has_descriptors = [&](const Order& order) {
+    return running_.empty() ||
+           (order.command().has_http() ? 3 : 2) * running_.size() + reserved_descriptors < descriptors;
+  };
+  while (!queue_.empty() && slots_.fits(queue_.begin()->second) && has_descriptors(queue_.begin()->second)) {
     auto first = queue_.extract(queue_.begin());
     const Ticket ticket = first.mapped().ticket;
     prepare(running_.try_emplace(ticket, surroundings_, std::move(first.mapped())).first->second);
@@ -286,6 +290,7 @@ std::set<ino_t> Guardian::open_pipes() {
 }  // namespace
 
 std::optional<int> run_guardian_if_asked(int argc, char** argv) {
+  if (argc == 1 && std::string_view(argv[0]) == caller_name) return run_caller();
   if (argc != 1 || std::string_view(argv[0]) != guardian_name) return std::nullopt;
   try {
     ::prctl(PR_SET_NAME, guardian_name);

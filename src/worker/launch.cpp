@@ -10,6 +10,7 @@
 #include <filesystem>
 #include <system_error>
 
+#include "worker/caller.h"
 #include "worker/environment.h"
 
 namespace taskbag::worker {
@@ -59,7 +60,7 @@ std::string interpreter_of(const std::string& script) {
 
 [[noreturn]] void explain(const os::Spawner::Outcome& outcome, const Order& order, const std::string& program) {
   const std::string& directory = order.directory();
-  const std::string& name = order.command().argv(0);
+  const std::string name = order.command().has_http() ? caller_name : order.command().argv(0);
   if (outcome.step == os::Spawner::Step::fork) cannot("make a process", outcome.error);
   if (outcome.step == os::Spawner::Step::enter_directory) cannot_enter(directory, outcome.error);
   if (outcome.error != ENOENT && outcome.error != ENOTDIR) cannot("execute " + name, outcome.error);
@@ -124,6 +125,7 @@ std::vector<std::string> own_variables(const Order& order, const std::optional<s
 }
 
 std::vector<const char*> arguments_of(const pb::Command& command) {
+  if (command.has_http()) return {caller_name, nullptr};
   if (command.argv().empty()) no_such("program", "the command is empty");
   std::vector<const char*> argv;
   for (const std::string& word : command.argv()) {
@@ -146,17 +148,24 @@ Launched start(const os::Spawner& spawner, const Order& order, const std::option
   const os::Fd output = open_sink(directory, command.stdout_file(), launched.output);
   const os::Fd errors = one_file ? os::Fd() : open_sink(directory, command.stderr_file(), launched.errors);
 
+  if (command.has_http()) {
+    launched.call = write_call(command.http());
+    if (!launched.call) cannot("hand over the call", errno);
+  }
+  const os::Fd& source = launched.call ? launched.call : input;
+
   Environment environment(order.context().env(), command);
   const std::vector<std::string> variables = own_variables(order, gpus);
   for (const std::string& entry : variables) environment.set(entry);
 
-  const std::string program = os::find_program(command.argv(0), environment.search_path(), directory);
+  const std::string program =
+      launched.call ? "/proc/self/exe" : os::find_program(command.argv(0), environment.search_path(), directory);
   const os::Spawner::Outcome outcome = spawner.spawn({
       .program = program.c_str(),
       .argv = argv.data(),
       .env = environment.for_exec(),
-      .directory = directory.c_str(),
-      .streams = {input ? input.get() : STDIN_FILENO, output.get(), one_file ? output.get() : errors.get()},
+      .directory = launched.call && !exists(directory) ? "/" : directory.c_str(),  // A call needs none.
+      .streams = {source ? source.get() : STDIN_FILENO, output.get(), one_file ? output.get() : errors.get()},
   });
   if (outcome.pid == 0) explain(outcome, order, program);
   launched.pid = outcome.pid;

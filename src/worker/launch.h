@@ -14,6 +14,7 @@ struct Launched {
   // The reading ends of its pipes, which never block. A stream that goes to a file has none.
   os::Fd output;
   os::Fd errors;
+  os::Fd call;  // Of an HTTP task: where its result will be.
 };
 
 // Checks the task's inputs, makes room for its outputs and starts it, with `gpus` as CUDA_VISIBLE_DEVICES.

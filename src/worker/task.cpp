@@ -14,7 +14,9 @@
 #include "os/process_tree.h"
 #include "os/text.h"
 #include "taskbag/limits.h"
+#include "worker/caller.h"
 #include "worker/launch.h"
+#include "workflow/http_call.h"
 
 namespace taskbag::worker {
 
@@ -60,7 +62,7 @@ void Task::start(const std::optional<std::string>& gpus) {
   result_.set_state(pb::RUNNING);
   result_.set_started(to_micros(os::now()));
   surroundings_.events.started(order_, result_.started());
-  const Duration timeout(order_.policy().timeout());
+  const Duration timeout = time_allowed();
   if (order_.command().has_sleep()) {
     const Duration sleep(order_.command().sleep());
     deadline_.after(timeout > 0s ? std::min(sleep, timeout) : sleep);
@@ -69,6 +71,7 @@ void Task::start(const std::optional<std::string>& gpus) {
   oom_kills_before_ = surroundings_.oom_kills.recent_count();
   Launched launched = launch(surroundings_.spawner, order_, gpus, result_);
   pid_ = launched.pid;
+  call_ = std::move(launched.call);
   if (pid_ == 0) {
     finish();
     return;
@@ -89,7 +92,8 @@ void Task::exited(int status, const rusage& usage) {
   const auto peak = static_cast<std::uint64_t>(usage.ru_maxrss) * KiB;
   result_.set_peak_memory(std::max(result_.peak_memory(), peak));
   result_.set_exit(WIFSIGNALED(status) ? signal_exit_base + WTERMSIG(status) : WEXITSTATUS(status));
-  if (!has_verdict()) judge_exit(status);
+  if (!has_verdict()) call_&& result_.exit() == 0 ? judge_call() : judge_exit(status);
+  if (call_) result_.clear_exit();
   capture_.empty_pipes();
   if (!capture_.is_open()) {
     finish();
@@ -126,8 +130,13 @@ pb::Result Task::take_result() {
   return std::move(result_);
 }
 
-void Task::on_deadline() {
+Duration Task::time_allowed() const {
   const Duration timeout(order_.policy().timeout());
+  return timeout <= 0s && order_.command().has_http() ? workflow::call_limits::timeout : timeout;
+}
+
+void Task::on_deadline() {
+  const Duration timeout = time_allowed();
   if (phase_ == Phase::ending && pid_ != 0) {
     kill();
   } else if (phase_ == Phase::ending) {
@@ -191,6 +200,11 @@ void Task::judge(pb::State state, pb::Cause cause, std::string detail) {
   result_.set_state(state);
   result_.set_cause(cause);
   result_.set_detail(std::move(detail));
+}
+
+void Task::judge_call() {
+  const std::optional<pb::Result> result = read_result(call_);
+  result ? result_.MergeFrom(*result) : judge(pb::FAILED, pb::NO_REPLY, "no reply: it cannot be read");
 }
 
 void Task::judge_exit(int status) {

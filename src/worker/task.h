@@ -51,6 +51,7 @@ class Task {
  private:
   enum class Phase { running, ending, over };
 
+  Duration time_allowed() const;
   void on_deadline();
   void check_memory();
   void terminate();
@@ -59,12 +60,14 @@ class Task {
   bool has_verdict() const { return result_.state() != pb::RUNNING; }
   void judge(pb::State state, pb::Cause cause, std::string detail);
   void judge_exit(int status);
+  void judge_call();
 
   Surroundings& surroundings_;
   Order order_;
   pb::Result result_;
   Phase phase_ = Phase::running;
   pid_t pid_ = 0;
+  os::Fd call_;
   std::int64_t oom_kills_before_ = 0;
   Capture capture_;
   net::Timer deadline_;  // Its timeout while it runs, and then the end of its grace.

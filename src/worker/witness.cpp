@@ -59,6 +59,7 @@ pb::Evidence outline(const std::string& directory, const Words& job_env, const p
   pb::Evidence evidence;
   std::uint64_t hash = mix(mix(os::hash(directory), static_cast<std::uint64_t>(command.sleep())), command.argv());
   hash = os::hash(command.stderr_file(), os::hash(command.stdout_file(), os::hash(command.stdin_file(), hash)));
+  if (command.has_http()) hash = os::hash(command.http().SerializeAsString(), hash);
   evidence.set_environment(mix(mix_variables(0, job_env), command.env()));
   std::set<std::string> declared;
   const auto plain = [](const std::string& path) { return std::filesystem::path(path).lexically_normal().native(); };

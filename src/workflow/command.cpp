@@ -4,10 +4,15 @@
 
 namespace taskbag::workflow {
 
-pb::Command expand(const pb::Template& command, std::span<const std::string_view> row) {
+std::vector<Values> as_values(std::span<const std::string_view> row) {
   std::vector<Values> values;
   values.reserve(row.size());
   for (const std::string_view& cell : row) values.emplace_back(&cell, 1);
+  return values;
+}
+
+pb::Command expand(const pb::Template& command, std::span<const std::string_view> row) {
+  const std::vector<Values> values = as_values(row);
   pb::Command expanded;
   if (command.shell()) {
     ShellScript(command).expand("-c", values, expanded);

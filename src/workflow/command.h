@@ -3,11 +3,15 @@
 #include <span>
 #include <string>
 #include <string_view>
+#include <vector>
 
 #include "proto/model.pb.h"
 #include "workflow/shell_script.h"
 
 namespace taskbag::workflow {
+
+// Each cell as a list of one, which points into `row`.
+std::vector<Values> as_values(std::span<const std::string_view> row);
 
 // The command of one row of a sweep. Every column that the template names is in `row`.
 pb::Command expand(const pb::Template& command, std::span<const std::string_view> row);

@@ -7,6 +7,7 @@
 
 #include "os/text.h"
 #include "workflow/command.h"
+#include "workflow/http_call.h"
 #include "workflow/part_writer.h"
 #include "workflow/sub_workflows.h"
 
@@ -157,13 +158,20 @@ class Drafter {
     for (std::size_t i = 0; i < values_.size(); ++i) row_[i] = Values(&values_[i], 1);
     row_[values_.size()] = inputs_;
     row_.back() = outputs_;
-    if (script_) {
+    if (pattern.is_call) {
+      *command.mutable_http() = expand_call(pattern.words, row_);
+      at(recipe_->place, [&] { check_call_of(step_); });
+      if (!outputs_.empty()) command.mutable_stdout_file()->assign(outputs_.front());
+      if (outputs_.size() > 1)
+        refuse(recipe_->place, "{} has one reply, and so one output. Remove the rest.", step_.id());
+    } else if (script_) {
       script_->expand("-ec", row_, command);
     } else {
       expand_arguments(pattern.words, row_, command);
     }
     for (const pb::Template::Word& setting : pattern.env) expand_word(setting, row_, *command.add_env());
-    if (command.argv().empty()) refuse(recipe_->place, "{} has an empty command. Name a program.", step_.id());
+    if (command.argv().empty() && !pattern.is_call)
+      refuse(recipe_->place, "{} has an empty command. Name a program.", step_.id());
   }
 
   const Graph& graph_;
@@ -212,6 +220,7 @@ Draft draft_workflow(const Graph& graph, const pb::Policy& defaults, std::option
   } else {
     check_programs(graph);
     draft.staged_inputs = locate_inputs(graph);
+    if (graph.webhook) *draft.spec.mutable_webhook() = *graph.webhook;
   }
   draft.spec.set_name(graph.name);
   draft.spec.set_directory(graph.directory);

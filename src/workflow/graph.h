@@ -25,6 +25,7 @@ struct Graph;
 struct Command {
   pb::Template words;
   std::vector<pb::Template::Word> env;  // NAME=VALUE
+  bool is_call = false;                 // The words are those of expand_call().
 };
 
 // What the tasks of one step, or the jobs of one program and its profiles, have in common.
@@ -96,6 +97,7 @@ struct Graph {
   std::vector<Task> tasks;  // In the file's order, which is not a run order. A sub-workflow is one task.
   std::vector<Edge> edges;  // Declared and implied: sorted, each once, and without a cycle.
   InputSources sources;
+  std::optional<pb::HttpCall> webhook;
   std::vector<std::string> warnings;
 
   const Recipe& recipe(const Task& task) const { return recipes[task.recipe]; }

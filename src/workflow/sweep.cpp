@@ -5,7 +5,9 @@
 #include <map>
 
 #include "taskbag/limits.h"
+#include "workflow/command.h"
 #include "workflow/csv_table.h"
+#include "workflow/http_call.h"
 #include "workflow/part_writer.h"
 #include "workflow/placeholders.h"
 #include "workflow/refusal.h"
@@ -78,6 +80,7 @@ pb::Template make_template(const SweepInput& input, const std::vector<Table>& ta
 }
 
 std::string job_name(const SweepInput& input) {
+  if (input.is_call) return "http";
   std::string_view program = input.command.front();
   if (input.shell) {
     constexpr std::string_view breaks = " \t\n;&|()<>'\"";
@@ -140,6 +143,30 @@ std::vector<pb::Tasks> cross_product(const std::vector<Table>& tables, const Com
   return writer.finish();
 }
 
+std::vector<pb::Tasks> as_calls(const pb::JobSpec& spec, const std::vector<pb::Tasks>& parts) {
+  PartWriter writer;
+  std::size_t number = 0;
+  for (const pb::Tasks& part : parts) {
+    std::string_view data = part.cells().data();
+    const std::uint32_t* size = part.cells().sizes().data();
+    for (std::uint32_t task = 0; task < part.count(); ++task) {
+      pb::Step step;
+      step.set_id(std::to_string(++number));
+      std::vector<std::string_view> cells;
+      for (const std::string& column : spec.columns()) {
+        pb::Parameter& param = *step.add_params();
+        param.set_name(column);
+        param.mutable_value()->assign(cells.emplace_back(data.substr(0, *size)));
+        data.remove_prefix(*size++);
+      }
+      *step.mutable_command()->mutable_http() = expand_call(spec.sweep(), as_values(cells));
+      check_call_of(step);
+      writer.end_task(append(*writer.part().mutable_steps(), step.SerializeAsString()));
+    }
+  }
+  return writer.finish();
+}
+
 void warn_of_unused_values(const SweepInput& input, const Columns& columns, const CommandSize& size, Draft& draft) {
   const auto is_unused = [](std::size_t uses) { return uses == 0; };
   const bool only_counts = input.line_files.empty() && input.csv_files.empty() && input.params.empty();
@@ -168,7 +195,7 @@ void warn_of_quoted_script(const SweepInput& input, Draft& draft) {
 }  // namespace
 
 Draft draft_sweep(const SweepInput& input) {
-  if (input.command.empty() || trim(input.command.front()).empty()) {
+  if (!input.is_call && (input.command.empty() || trim(input.command.front()).empty())) {
     refuse("There is no program to run. Put it after --, as in: taskbag run --range 1..3 -- echo {{}}");
   }
   const std::vector<Table> tables = read_tables(input);
@@ -187,6 +214,10 @@ Draft draft_sweep(const SweepInput& input) {
   }
   warn_of_unused_values(input, columns, size, draft);
   warn_of_quoted_script(input, draft);
+  if (input.is_call) {
+    draft.parts = as_calls(draft.spec, draft.parts);
+    draft.spec.clear_sweep();
+  }
   return draft;
 }
 

@@ -13,10 +13,11 @@ struct SweepInput {
   bool shell = false;
   bool nul_separated = false;
   std::vector<std::string> command;
+  bool is_call = false;  // The command is the words of expand_call().
 };
 
 // A task for each row of the cross product of the sources, taken in the order above with the last varying fastest.
-// Fills the spec's sweep, columns and name, and the parts' cells.
+// Fills the spec's sweep, columns and name, and the parts' cells. Calls become steps, with no sweep.
 Draft draft_sweep(const SweepInput& input);
 
 }  // namespace taskbag::workflow

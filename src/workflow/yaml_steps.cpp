@@ -5,6 +5,7 @@
 
 #include "os/text.h"
 #include "taskbag/limits.h"
+#include "workflow/http_call.h"
 #include "workflow/placeholders.h"
 #include "workflow/shell_script.h"
 #include "workflow/spelling.h"
@@ -23,7 +24,7 @@ class StepReader : YamlFields {
   StepReader(std::string file, Graph& graph) : YamlFields(std::move(file)), graph_(graph) {}
 
   std::vector<StepOutline> read(const YamlNode& root) {
-    static const std::vector<std::string> keys{"params", "steps"};
+    static const std::vector<std::string> keys{"params", "steps", "webhook"};
     check_top_keys(root, keys, "a workflow");
     const YamlNode* steps = root.find("steps");
     if (steps == nullptr) {
@@ -32,6 +33,7 @@ class StepReader : YamlFields {
     if (const YamlNode* params = root.find("params")) {
       for (const auto& [name, values] : entries(*params, "params")) read_parameter(*name, *values);
     }
+    if (const YamlNode* webhook = root.find("webhook")) graph_.webhook = read_webhook(*webhook);
     in_commands_ = in_paths_;
     in_commands_.names.insert(in_commands_.names.end(), {"inputs", "outputs"});
 
@@ -75,8 +77,8 @@ class StepReader : YamlFields {
   }
 
   StepOutline read_step(const YamlNode& name, const YamlNode& body) {
-    static const std::vector<std::string> keys{"run",  "for_each",  "inputs",  "outputs", "after", "cores",  "memory",
-                                               "gpus", "resources", "retries", "timeout", "env",   "runtime"};
+    static const std::vector<std::string> keys{"run",  "for_each",  "inputs",  "outputs", "after", "cores",   "memory",
+                                               "gpus", "resources", "retries", "timeout", "env",   "runtime", "http"};
     for (const auto& [key, value] : entries(body, name.text)) check_key(*key, keys, "a step");
     Recipe& recipe = graph_.recipes.emplace_back(Recipe{.name = name.text, .place = place(name)});
     const YamlNode absent;
@@ -85,8 +87,13 @@ class StepReader : YamlFields {
       return value != nullptr ? *value : absent;
     };
     for (const YamlNode* item : items(field("for_each"))) fan_out(*item, recipe);
-    if (items(field("run")).empty()) refuse(recipe.place, R"({} has no command. Add "run:".)", name.text);
-    read_command(field("run"), field("env"), recipe);
+    const bool is_call = body.find("http") != nullptr;
+    if (is_call && body.find("run") != nullptr)
+      refuse(recipe.place, R"({} has both "run:" and "http:". Remove one.)", name.text);
+    if (!is_call && items(field("run")).empty())
+      refuse(recipe.place, R"({} has no command. Add "run:" or "http:".)", name.text);
+    recipe.command = is_call ? read_call(field("http"), recipe) : read_command(field("run"), recipe);
+    read_variables(field("env"), recipe);
 
     StepOutline outline;
     for (const YamlNode* item : items(field("inputs"))) outline.paths.push_back(read_path(*item, recipe, false));
@@ -146,7 +153,7 @@ class StepReader : YamlFields {
     return word;
   }
 
-  void read_command(const YamlNode& run, const YamlNode& env, Recipe& recipe) const {
+  Command read_command(const YamlNode& run, const Recipe& recipe) const {
     Command command;
     command.words.set_shell(run.kind != Kind::list);
     for (const YamlNode* item : items(run)) *command.words.add_words() = read_command_word(*item, recipe);
@@ -154,11 +161,49 @@ class StepReader : YamlFields {
       const auto check = [&](std::uint32_t column) { return holds_numbers(column); };
       at(place(run), [&] { ShellScript(command.words).check(in_commands_.names, check); });
     }
+    return command;
+  }
+
+  // A single value is the URL.
+  const YamlNode& url_of(const YamlNode& call, const std::vector<std::string>& keys, std::string_view what) const {
+    if (call.kind == Kind::scalar) return call;
+    for (const auto& [key, value] : entries(call, what)) check_key(*key, keys, fmt::format(R"("{}:")", what));
+    if (call.find("url") == nullptr) refuse(place(call), R"("{}:" has no URL. Add "url:".)", what);
+    return *call.find("url");
+  }
+
+  const std::vector<YamlNode::Entry>& headers_of(const YamlNode& call) const {
+    static const YamlNode none;
+    return entries(call.find("headers") != nullptr ? *call.find("headers") : none, "headers");
+  }
+
+  Command read_call(const YamlNode& http, const Recipe& recipe) const {
+    const auto word_of = [&](const YamlNode* node) {
+      return node != nullptr ? read_command_word(*node, recipe) : pb::Template::Word();
+    };
+    const YamlNode& url = url_of(http, {"method", "url", "headers", "body"}, "http");
+    Command command{.is_call = true};
+    for (const YamlNode* node : {http.find("method"), &url, http.find("body")})
+      *command.words.add_words() = word_of(node);
+    for (const auto& [name, value] : headers_of(http)) {
+      *command.words.add_words() = read_command_word(*value, recipe, name->text + ": ");
+    }
+    return command;
+  }
+
+  pb::HttpCall read_webhook(const YamlNode& webhook) const {
+    pb::HttpCall call;
+    call.set_url(text(url_of(webhook, {"url", "headers"}, "webhook")));
+    for (const auto& [name, value] : headers_of(webhook)) call.add_headers(name->text + ": " + text(*value));
+    at(place(webhook), [&] { check_call(call); });
+    return call;
+  }
+
+  void read_variables(const YamlNode& env, Recipe& recipe) const {
     for (const auto& [name, value] : entries(env, "env")) {
       if (!looks_like_name(name->text)) refuse(place(*name), R"("{}" cannot name a variable. Rename it.)", name->text);
-      command.env.push_back(read_command_word(*value, recipe, name->text + "="));
+      recipe.command->env.push_back(read_command_word(*value, recipe, name->text + "="));
     }
-    recipe.command = std::move(command);
   }
 
   bool holds_numbers(std::uint32_t column) const {

@@ -4,6 +4,7 @@ pytest.register_assert_rewrite("cluster", "harness", "openapi")
 
 from cluster import Cluster  # noqa: E402
 from harness import Bag, SmallDisk  # noqa: E402
+from site_mock import Site  # noqa: E402
 
 
 @pytest.fixture
@@ -20,6 +21,14 @@ def any_bag(request, bag):
         bag.server()
         bag.worker("w")
     return bag
+
+
+@pytest.fixture
+def site(bag):
+    """A web server for the bag's calls, which pass by any proxy."""
+    bag.env["no_proxy"] = "*"
+    with Site() as site:
+        yield site
 
 
 @pytest.fixture

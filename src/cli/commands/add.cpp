@@ -60,13 +60,13 @@ Arguments in_own_bag(Arguments arguments, const Lease& lease) {
 }
 
 // Each task becomes a step that carries its own directory and variables. The server numbers those without an id.
-std::vector<pb::Tasks> as_steps(const bag::Job& job, const std::string& group) {
+std::vector<pb::Tasks> as_steps(const bag::Job& job, const std::string& group, bool is_sweep) {
   workflow::PartWriter writer;
   for (TaskIndex task = 0; task < job.tasks().size(); ++task) {
     pb::Step step = server::describe_task(job, task, true);
     if (!group.empty()) {
       step.set_id(group + "/" + step.id());
-    } else if (job.spec().has_sweep()) {
+    } else if (is_sweep) {
       step.clear_id();
     }
     pb::Command& command = *step.mutable_command();
@@ -83,8 +83,9 @@ Exit run(const Arguments& arguments, Console& console) {
   const Lease lease = own_lease();
   if (arguments.list("WORKFLOW").size() > 1) refuse("Add one workflow at a time.");
   const workflow::Draft draft = std::move(draft_jobs(arguments, console).front().draft);
+  if (draft.spec.has_webhook()) refuse(R"(Added tasks are no job of their own. Remove "webhook:".)");
   const bag::Job job = as_job(draft);
-  std::vector<pb::Tasks> parts = as_steps(job, arguments.text("--name"));
+  std::vector<pb::Tasks> parts = as_steps(job, arguments.text("--name"), !arguments.has("WORKFLOW"));
 
   BagClient bag(in_own_bag(arguments, lease), console);
   workflow::stage_inputs(draft.staged_inputs);
@@ -102,9 +103,10 @@ Exit run(const Arguments& arguments, Console& console) {
 }  // namespace
 
 Command add_command() {
-  constexpr std::array<std::string_view, 17> of_tasks{
-      "WORKFLOW", "--range",  "--lines", "--csv",      "--param", "--null",   "--shell", "--retries",  "--timeout",
-      "--cores",  "--memory", "--gpus",  "--resource", "--env",   "--replay", "--site",  "--input-dir"};
+  constexpr std::array<std::string_view, 21> of_tasks{
+      "WORKFLOW",  "--range",   "--lines",     "--csv",    "--param",  "--null",     "--shell",
+      "--retries", "--timeout", "--cores",     "--memory", "--gpus",   "--resource", "--env",
+      "--replay",  "--site",    "--input-dir", "--url",    "--method", "--header",   "--body"};
   std::vector<Option> options = job_options();
   std::erase_if(options, [&](const Option& option) { return std::ranges::count(of_tasks, option.key()) == 0; });
   options.push_back({"--name", "GROUP", "Make the tasks' ids PARENT/GROUP/ID, and not PARENT/ID"});

@@ -72,7 +72,8 @@ Exit run(const Arguments& arguments, Console& console) {
     first.set_id(earlier ? *earlier : submit(bag, jobs, key.request()));
     for (std::uint64_t id = first.id(); ForegroundJob & job : foreground) job.id = id++;
     const bool is_one_off = reads_a_stream(arguments) || arguments.has("--key");
-    return Started{std::move(foreground), is_one_off ? bag.retry_hint(first) : resuming_command(arguments)};
+    return Started{std::move(foreground), is_one_off ? bag.retry_hint(first) : resuming_command(arguments),
+                   std::ranges::any_of(jobs, [](const NewJob& job) { return job.draft.spec.has_webhook(); })};
   });
 }
 
@@ -91,7 +92,8 @@ Command run_command() {
   find . -name '*.log' | taskbag run --lines - -j 8 -- gzip {}
   taskbag run --csv runs.csv --retries 2 --resume -- ./fit {sample} --alpha {alpha}
   taskbag run --param size=10,100 --range seed=1..5 --shell -- './gen {size} {seed} > {size}-{seed}.txt'
-  taskbag run word-count.yaml)",
+  taskbag run --lines ids.txt --retries 3 --url 'https://example.org/items/{}' --header 'X-Key: ${KEY}' --env KEY
+  taskbag run word-count.yaml --webhook https://example.org/done)",
           run,
           true};
 }

@@ -3,6 +3,7 @@
 #include "cli/command.h"
 #include "cli/report.h"
 #include "cli/reruns.h"
+#include "cli/webhook.h"
 #include "os/text.h"
 #include "view/job_view.h"
 #include "view/layout.h"
@@ -18,8 +19,8 @@ std::string why_run(const pb::ResultPage::Row& row) {
   const pb::Step& step = row.step();
   const bool is_plain =
       step.command().outputs().empty() && step.id().find_first_not_of("0123456789") == std::string::npos;
-  if (step.why_run().empty() && (is_plain || step.command().argv().empty() || !step.command().directory().empty() ||
-                                 row.result().origin_job() != 0))
+  if (step.why_run().empty() &&
+      (is_plain || step.command().has_sleep() || !step.command().directory().empty() || row.result().origin_job() != 0))
     return {};
   return why_it_runs(step);
 }
@@ -36,7 +37,7 @@ std::string task_in_words(const pb::ResultPage::Row& row) {
   std::string text = fmt::format("{}: {}\n", task_label(row.step()), state_name(result.state()));
   if (!row.reason().empty()) text += "  " + row.reason() + "\n";
   if (!row.step().command().has_sleep())
-    text += "  Command: " + printable(shell_line(row.step().command().argv()), 2000) + "\n";
+    text += "  Command: " + printable(command_in_words(row.step().command()), 2000) + "\n";
   if (const std::string why = why_run(row); !why.empty()) text += "  Why it runs: " + printable(why, 1000) + "\n";
   if (result.added() > 0) text += fmt::format("  It added {}.\n", os::counted(result.added(), "task"));
   if (result.origin_job() != 0)
@@ -72,7 +73,7 @@ Exit run(const Arguments& arguments, Console& console) {
     }
     console.out(jobs_json({&job, 1}).set("tasks", tasks).line());
   } else {
-    console.out(closing_report(bag, job));
+    console.out(closing_report(bag, job) + webhook_in_words(bag, job));
     const auto rows = examples(bag, job, {pb::RUNNING, pb::WAITING, pb::BLOCKED});
     if (!rows.empty()) console.out("\n");
     for (const auto& row : rows) console.out(fmt::format("{}: {}\n", task_label(row.step()), row.reason()));
