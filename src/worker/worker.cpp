@@ -1,6 +1,7 @@
 #include "worker/worker.h"
 
 #include "client/location.h"
+#include "os/clock.h"
 #include "os/text.h"
 #include "worker/guardian_process.h"
 #include "worker/leases.h"
@@ -97,6 +98,11 @@ void Worker::State::join() {
   holder.set_name(options.name);
   *holder.mutable_resources() = options.resources.to_list();
   holder.set_is_private(options.is_private);
+  holder.set_allocation(options.allocation);
+  holder.set_plan(options.plan);
+  holder.set_machine(options.machine);
+  if (options.ends_at)
+    request.mutable_join()->set_time_left(std::max<Duration>(*options.ends_at - os::uptime(), 1us).count());
   *request.mutable_join()->mutable_leases() = leases.list();
   session.request_here(std::move(request), [this](pb::Reply& reply) { joined(client::check(reply).outdated()); });
 }

@@ -26,6 +26,10 @@ class Worker {
     bag::Resources resources;
     bool is_private = false;
     std::optional<Duration> idle_timeout;
+    std::string allocation;  // The label of the machine, if it is one that can be taken away.
+    std::uint64_t plan = 0;  // The run of a plan that has rented it, and its number there.
+    std::uint32_t machine = 0;
+    std::optional<Duration> ends_at;                    // By os::uptime().
     std::function<void(const std::string&)> on_notice;  // Optional: joined, lost the server, and the like.
     // Called by the loop once it has drained or stopped, and its results are delivered or cannot be.
     std::function<void()> on_done;
