@@ -2,6 +2,7 @@
 
 #include <fmt/core.h>
 
+#include "gateway/ingest/route.h"
 #include "gateway/parts.h"
 #include "gateway/token_feed.h"
 
@@ -33,6 +34,7 @@ std::optional<http::Certificate> certificate_in(const Options& options) {
 struct Gateway::State {
   State(Address located, Options given) : address(std::move(located)), options(std::move(given)) {
     std::optional<http::Certificate> certificate = certificate_in(options);
+    if (!options.routes_file.empty()) routes = ingest::read_routes(options.routes_file);
     if (address.broker.empty()) {
       sink = bag_sink(loop, bag.emplace(loop, address, options.on_notice));
     } else if (options.tokens_file.empty()) {
@@ -50,13 +52,15 @@ struct Gateway::State {
                                     router.handle(request, exchange);
                                   }});
     add_parts(context.emplace(Context{loop, address, router, tokens, *server, *sink, bag ? &*bag : nullptr}));
+    parts.push_back(add_ingest(*context, routes));  // Last, so that a clash is laid at a line of the user's file.
   }
 
   // Routes are tried in this order, so the busiest come first.
   void add_parts(const Context& shared) {
     parts.push_back(add_puts(shared));
     parts.push_back(add_health(shared));
-    parts.push_back(add_openapi(shared));
+    parts.push_back(add_metrics(shared));
+    parts.push_back(add_openapi(shared, routes));
     if (!bag) return;
     parts.push_back(add_leases(shared));
     parts.push_back(add_outcomes(shared));
@@ -65,6 +69,7 @@ struct Gateway::State {
 
   const Address address;
   Options options;
+  std::vector<ingest::Route> routes;
   net::Loop loop;
   std::optional<BagLink> bag;
   std::unique_ptr<Sink> sink;

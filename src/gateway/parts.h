@@ -11,6 +11,10 @@
 
 namespace taskbag::gateway {
 
+namespace ingest {
+struct Route;
+}
+
 // What the parts of a gateway share. It outlives them, and all run on its loop.
 struct Context {
   net::Loop& loop;
@@ -30,6 +34,8 @@ Part add_leases(const Context& context);
 Part add_outcomes(const Context& context);
 Part add_puts(const Context& context);     // Also for RabbitMQ.
 Part add_health(const Context& context);   // Also for RabbitMQ.
-Part add_openapi(const Context& context);  // Also for RabbitMQ.
+Part add_metrics(const Context& context);  // Also for RabbitMQ, like the next two.
+Part add_openapi(const Context& context, const std::vector<ingest::Route>& routes);
+Part add_ingest(const Context& context, const std::vector<ingest::Route>& routes);
 
 }  // namespace taskbag::gateway
