@@ -87,6 +87,13 @@ unpack_rabbitmq() {
   fi
 }
 
+# Installing HAProxy would start a service. The ski resort's test looks for it under haproxy/ in the build DIRECTORY.
+unpack_haproxy() {
+  if command -v dpkg-query > /dev/null &&
+    unpack "$1/haproxy" haproxy liblua5.3-0 libopentracing-c-wrapper0 libopentracing1; then return; fi
+  echo "dev: going on without HAProxy, whose tests will be skipped" >&2
+}
+
 # fetch_from_conda DIRECTORY PACKAGE[=VERSION] does nothing without micromamba, or if the package's program is there.
 fetch_from_conda() {
   if [[ -x $1/bin/${2%=*} ]] || ! command -v micromamba > /dev/null; then return; fi
