@@ -165,11 +165,11 @@ class StepReader : YamlFields {
   }
 
   // A single value is the URL.
-  const YamlNode& url_of(const YamlNode& call, const std::vector<std::string>& keys, std::string_view what) const {
-    if (call.kind == Kind::scalar) return call;
+  const YamlNode* url_of(const YamlNode& call, const std::vector<std::string>& keys, std::string_view what) const {
+    if (call.kind == Kind::scalar) return &call;
     for (const auto& [key, value] : entries(call, what)) check_key(*key, keys, fmt::format(R"("{}:")", what));
     if (call.find("url") == nullptr) refuse(place(call), R"("{}:" has no URL. Add "url:".)", what);
-    return *call.find("url");
+    return call.find("url");
   }
 
   const std::vector<YamlNode::Entry>& headers_of(const YamlNode& call) const {
@@ -181,9 +181,9 @@ class StepReader : YamlFields {
     const auto word_of = [&](const YamlNode* node) {
       return node != nullptr ? read_command_word(*node, recipe) : pb::Template::Word();
     };
-    const YamlNode& url = url_of(http, {"method", "url", "headers", "body"}, "http");
+    const YamlNode* url = url_of(http, {"method", "url", "headers", "body"}, "http");
     Command command{.is_call = true};
-    for (const YamlNode* node : {http.find("method"), &url, http.find("body")})
+    for (const YamlNode* node : {http.find("method"), url, http.find("body")})
       *command.words.add_words() = word_of(node);
     for (const auto& [name, value] : headers_of(http)) {
       *command.words.add_words() = read_command_word(*value, recipe, name->text + ": ");
@@ -193,7 +193,7 @@ class StepReader : YamlFields {
 
   pb::HttpCall read_webhook(const YamlNode& webhook) const {
     pb::HttpCall call;
-    call.set_url(text(url_of(webhook, {"url", "headers"}, "webhook")));
+    call.set_url(text(*url_of(webhook, {"url", "headers"}, "webhook")));
     for (const auto& [name, value] : headers_of(webhook)) call.add_headers(name->text + ": " + text(*value));
     at(place(webhook), [&] { check_call(call); });
     return call;

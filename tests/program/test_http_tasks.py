@@ -96,7 +96,7 @@ def test_a_retry_is_no_sooner_than_the_other_end_asks(site, bag, status, headers
 def test_a_call_ends_with_its_timeout_or_a_cancel(site, bag):
     site.answer = site.stall
     assert call(bag, site.url, "--timeout", "200ms")["state"] == "timed_out"
-    run = bag.start("run", "--name", "slow", "--url", site.url + "/slow", "--header", "X-Key: ${KEY}", env={"KEY": "k3y!"})
+    run = bag.start("run", "--name", "slow", "--url", site.url + "/slow", "--header", "X-Key: ${K}", env={"K": "k3y"})
     until(lambda: any(request.path == "/slow" for request in site.requests))
     guardian, = subprocess.check_output(["pgrep", "-P", str(run.pid)], text=True).split()
     caller, = subprocess.check_output(["pgrep", "-P", guardian], text=True).split()
