@@ -73,6 +73,7 @@ class Pool {
 
   void record(pb::Record::Outcome outcome) {
     changed_.insert(JobId{outcome.job()});
+    dispatch_.touch(worker);
     pb::Record record;
     *record.mutable_outcome() = std::move(outcome);
     bag_.apply(std::move(record));

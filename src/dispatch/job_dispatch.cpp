@@ -10,10 +10,6 @@ namespace {
 
 using bag::Resources;
 
-std::int64_t free_cores(const bag::Holder& worker) {
-  return worker.resources[Resources::cores] - worker.used[Resources::cores];
-}
-
 // The job's next task under each policy that may run now, the most urgent first.
 std::vector<std::pair<TaskIndex, std::uint32_t>> candidates(const bag::Job& job) {
   std::vector<std::pair<TaskIndex, std::uint32_t>> tasks;
@@ -25,21 +21,22 @@ std::vector<std::pair<TaskIndex, std::uint32_t>> candidates(const bag::Job& job)
 
 }  // namespace
 
-void JobDispatch::offer(ClientId worker) { pool_changed_ |= workers_.insert(worker).second; }
+void JobDispatch::offer(ClientId worker) { pool_.add(worker); }
 
 void JobDispatch::withdraw(ClientId worker) {
-  pool_changed_ |= workers_.erase(worker) > 0;
+  pool_.remove(worker);
   claims_.erase(worker);
 }
 
 void JobDispatch::observe(const bag::Job& job, ClientId worker, const pb::Result& result) {
+  pool_.touch(worker);
   probation_.observe(job.id(), worker, result);
   ranking_.observe(job, result);
 }
 
-std::optional<pb::Record::Reopen> JobDispatch::review(const bag::Bag& bag, const bag::Job& job) {
+std::optional<pb::Record::Reopen> JobDispatch::review(const bag::Job& job) {
   reviewed_.insert(job.id());
-  return probation_.review(bag, job, workers_);
+  return probation_.review(job, pool_.workers());
 }
 
 void JobDispatch::follow(const bag::Bag& bag, std::set<JobId> changed) {
@@ -51,13 +48,8 @@ void JobDispatch::follow(const bag::Bag& bag, std::set<JobId> changed) {
     if (bag.job(id) == nullptr || bag.job(id)->ended()) probation_.forget(id);
     ranking_.update(bag, id, probation_.bars_any(id));
   }
-  if (std::exchange(pool_changed_, false)) {
-    std::int64_t cores = 0;
-    for (const ClientId id : workers_) {
-      if (!bag.holder(id)->profile.is_private()) cores += bag.holder(id)->resources[Resources::cores];
-    }
-    ranking_.set_pool(cores);
-  }
+  pool_.refresh(bag);
+  ranking_.set_pool(pool_.shared_cores());
   std::erase_if(claims_, [&](const auto& entry) {
     const bag::Job* job = bag.job(entry.second.job);
     return job == nullptr || !admits(*job, {entry.first, bag.holder(entry.first)}) ||
@@ -69,24 +61,33 @@ void JobDispatch::assign(const bag::Bag& bag, const std::set<JobId>& changed, co
   follow(bag, changed);
   if (bag.runnable_jobs().empty()) return;
 
-  std::vector<Opening> openings;
-  for (const ClientId id : workers_) {
-    if (free_cores(*bag.holder(id)) > 0) openings.push_back({id, bag.holder(id)});
-  }
-  const auto has_room = [&] { return !openings.empty(); };
   Line line;
-  ranking_.take_turns(bag, has_room, [&](const bag::Job& job) { return fill(bag, job, openings, line, grant); });
+  ranking_.take_turns(
+      bag, [&] { return pool_.has_free_core(); }, [&](const bag::Job& job) { return fill(bag, job, line, grant); });
+  if (ranking_.has_quick_jobs()) prefetch_all(bag, grant);
+}
 
-  // Prefetching would keep a worker's slots from ever being free, so it stops while a slow job wants one.
-  if (!ranking_.has_quick_jobs()) return;
+// Prefetching would keep a worker's slots from ever being free, so it stops while a slow job wants one. Such a worker
+// is not asked again until it reports, or other kinds of slow task wait.
+void JobDispatch::prefetch_all(const bag::Bag& bag, const Grant& grant) {
   const std::vector<const bag::Job*> slow = ranking_.slow_jobs(bag);
-  openings.clear();
-  for (const ClientId id : workers_) {
-    const Opening opening{id, bag.holder(id)};
-    const auto wants_it = [&](const bag::Job* job) { return wants(*job, opening); };
-    if (!claims_.contains(id) && std::ranges::none_of(slow, wants_it)) openings.push_back(opening);
-  }
-  ranking_.take_turns(bag, has_room, [&](const bag::Job& job) { return prefetch(job, openings, grant); });
+  if (std::exchange(slow_kinds_, slow.size()) != slow.size()) pool_.show_all();
+  pool_.refresh(bag);
+  std::vector<ClientId> wanted;
+  const Pool::Filter is_spare = [&](ClientId id) {
+    if (claims_.contains(id)) return false;
+    const auto wants_it = [&](const bag::Job* job) { return wants(*job, {id, bag.holder(id)}); };
+    if (std::ranges::none_of(slow, wants_it)) return true;
+    wanted.push_back(id);
+    return false;
+  };
+  const auto has_room = [&] {
+    const bool any = pool_.any_full(is_spare);
+    for (const ClientId id : std::exchange(wanted, {})) pool_.hide(id);
+    return any;
+  };
+  ranking_.take_turns(bag, has_room, [&](const bag::Job& job) { return prefetch(bag, job, is_spare, grant); });
+  for (const ClientId id : wanted) pool_.hide(id);
 }
 
 bool JobDispatch::admits(const bag::Job& job, const Opening& opening) const {
@@ -117,27 +118,30 @@ bool JobDispatch::fits_now(const bag::Bag& bag, const bag::Job& job, const Resou
   return free.covers(needs);
 }
 
-bool JobDispatch::fill(const bag::Bag& bag, const bag::Job& job, std::vector<Opening>& openings, Line& line,
-                       const Grant& grant) {
+std::optional<ClientId> JobDispatch::find_room(const bag::Bag& bag, const bag::Job& job, const Resources& needs) const {
+  return pool_.roomiest(job, needs, [&](ClientId id) {
+    const Opening opening{id, bag.holder(id)};
+    return admits(job, opening) && fits_now(bag, job, needs, opening);
+  });
+}
+
+bool JobDispatch::fill(const bag::Bag& bag, const bag::Job& job, Line& line, const Grant& grant) {
   for (const auto& [task, policy] : candidates(job)) {
-    auto best = openings.end();
-    for (auto opening = openings.begin(); opening != openings.end(); ++opening) {
-      if (best != openings.end() && free_cores(*opening->worker) <= free_cores(*best->worker)) continue;
-      if (admits(job, *opening) && fits_now(bag, job, job.needs(policy), *opening)) best = opening;
-    }
-    if (best == openings.end()) {
-      claim(bag, job, policy, openings);
+    const std::optional<ClientId> best = find_room(bag, job, job.needs(policy));
+    if (!best) {
+      claim(bag, job, policy);
       line.emplace_back(&job, policy);
       continue;
     }
     const std::size_t claims_met = std::erase_if(
         claims_, [&, policy = policy](const auto& entry) { return is_claimed_for(bag, job, policy, entry.first); });
-    grant(job, task, best->id);
+    grant(job, task, *best);
     // The claim passes down the line. Otherwise this job's next task would renew it, and so on to the job's end.
     if (claims_met > 0) {
-      for (const auto& [waiting, its_policy] : line) claim(bag, *waiting, its_policy, openings);
+      for (const auto& [waiting, its_policy] : line) claim(bag, *waiting, its_policy);
     }
-    if (free_cores(*best->worker) <= 0) openings.erase(best);
+    pool_.touch(*best);
+    pool_.refresh(bag);
     return true;
   }
   return false;
@@ -148,56 +152,50 @@ bool JobDispatch::is_claimed_for(const bag::Bag& bag, const bag::Job& job, std::
   return claims_.at(worker).needs == job.needs(policy) && admits(job, {worker, bag.holder(worker)});
 }
 
-void JobDispatch::claim(const bag::Bag& bag, const bag::Job& job, std::uint32_t policy,
-                        const std::vector<Opening>& openings) {
+void JobDispatch::claim(const bag::Bag& bag, const bag::Job& job, std::uint32_t policy) {
   if (std::ranges::any_of(claims_, [&](const auto& entry) { return is_claimed_for(bag, job, policy, entry.first); }))
     return;
-  const auto opening = std::ranges::find_if(openings, [&](const Opening& other) {
-    return !claims_.contains(other.id) && admits(job, other) && other.worker->resources.covers(job.needs(policy));
-  });
-  if (opening != openings.end()) claims_[opening->id] = {job.id(), policy, job.needs(policy), opening->worker->tasks};
+  const auto worker = pool_.large_enough(
+      job, job.needs(policy), [&](ClientId id) { return !claims_.contains(id) && admits(job, {id, bag.holder(id)}); });
+  if (worker) claims_[*worker] = {job.id(), policy, job.needs(policy), bag.holder(*worker)->tasks};
 }
 
-bool JobDispatch::prefetch(const bag::Job& job, const std::vector<Opening>& openings, const Grant& grant) const {
+// A worker with a free core is not considered: there the task lacks something else.
+bool JobDispatch::prefetch(const bag::Bag& bag, const bag::Job& job, const Pool::Filter& is_spare, const Grant& grant) {
   const auto tasks = candidates(job);
   if (tasks.empty()) return false;
   const auto [task, policy] = tasks.front();
-  const Opening* best = nullptr;
-  auto least = static_cast<double>(ranking_.prefetch_depth(job));
-  for (const Opening& opening : openings) {
-    const auto cores = static_cast<double>(opening.worker->resources[Resources::cores]);
-    const double depth = static_cast<double>(-free_cores(*opening.worker)) / cores;
-    if (depth < 0 || depth >= least) continue;  // With a core free, the task lacks something else.
-    if (!admits(job, opening) || !opening.worker->resources.covers(job.needs(policy))) continue;
-    best = &opening;
-    least = depth;
-  }
-  if (best != nullptr) grant(job, task, best->id);
-  return best != nullptr;
+  const auto depth = static_cast<double>(ranking_.prefetch_depth(job));
+  const auto best = pool_.least_ahead(job, job.needs(policy), depth,
+                                      [&](ClientId id) { return is_spare(id) && admits(job, {id, bag.holder(id)}); });
+  if (!best) return false;
+  grant(job, task, *best);
+  pool_.touch(*best);
+  pool_.refresh(bag);
+  return true;
 }
 
 std::vector<ClientId> JobDispatch::hoarders(const bag::Bag& bag) {
-  std::vector<Opening> idle;
-  std::vector<Opening> ahead;
-  for (const ClientId id : workers_) {
-    const Opening opening{id, bag.holder(id)};
-    if (free_cores(*opening.worker) != 0) (free_cores(*opening.worker) > 0 ? idle : ahead).push_back(opening);
-  }
-  if (ahead.empty()) return {};
+  pool_.refresh(bag);
+  if (pool_.ahead().empty()) return {};
   const std::vector<const bag::Job*> slow = ranking_.slow_jobs(bag);
+  if (slow.empty() && !pool_.has_free_core()) return {};
+  std::map<std::pair<JobId, std::uint32_t>, bool> has_room;  // By job and policy.
+  const auto could_move = [&](const auto& lease) {
+    const bag::Job& job = *bag.job(lease.first);
+    if (job.state(lease.second).state != pb::WAITING) return false;
+    const std::uint32_t policy = job.tasks().policy(lease.second);
+    const auto [known, is_new] = has_room.try_emplace({job.id(), policy});
+    if (is_new) known->second = find_room(bag, job, job.needs(policy)).has_value();
+    return known->second;
+  };
   std::vector<ClientId> hoarders;
-  for (const Opening& opening : ahead) {
+  for (const ClientId id : pool_.ahead()) {
+    const Opening opening{id, bag.holder(id)};
     const auto wants_it = [&](const bag::Job* job) { return wants(*job, opening); };
-    const auto could_move = [&](const auto& lease) {
-      const bag::Job& job = *bag.job(lease.first);
-      if (job.state(lease.second).state != pb::WAITING) return false;
-      const Resources& needs = job.needs(job.tasks().policy(lease.second));
-      return std::ranges::any_of(idle,
-                                 [&](const Opening& to) { return admits(job, to) && fits_now(bag, job, needs, to); });
-    };
     if (std::ranges::any_of(slow, wants_it) ||
-        (!idle.empty() && std::ranges::any_of(opening.worker->tasks, could_move))) {
-      hoarders.push_back(opening.id);
+        (pool_.has_free_core() && std::ranges::any_of(opening.worker->tasks, could_move))) {
+      hoarders.push_back(id);
     }
   }
   return hoarders;

@@ -8,6 +8,7 @@
 #include <vector>
 
 #include "bag/bag.h"
+#include "dispatch/pool.h"
 #include "dispatch/probation.h"
 #include "dispatch/ranking.h"
 
@@ -24,10 +25,12 @@ class JobDispatch {
   // An offering worker is a holder in the bag.
   void offer(ClientId worker);
   void withdraw(ClientId worker);
-  const std::set<ClientId>& workers() const { return workers_; }
+  const std::set<ClientId>& workers() const { return pool_.workers(); }
+  // Must be told whenever a worker's leases or resources change, except by a grant or with a result that is observed.
+  void touch(ClientId worker) { pool_.touch(worker); }
 
   void observe(const bag::Job& job, ClientId worker, const pb::Result& result);
-  std::optional<pb::Record::Reopen> review(const bag::Bag& bag, const bag::Job& job);
+  std::optional<pb::Record::Reopen> review(const bag::Job& job);
   const Probation& probation() const { return probation_; }
 
   const Ranking& ranking() const { return ranking_; }
@@ -58,17 +61,20 @@ class JobDispatch {
   bool admits(const bag::Job& job, const Opening& opening) const;
   bool wants(const bag::Job& job, const Opening& opening) const;
   bool fits_now(const bag::Bag& bag, const bag::Job& job, const bag::Resources& needs, const Opening& opening) const;
+  // The worker that should start a task with these needs now.
+  std::optional<ClientId> find_room(const bag::Bag& bag, const bag::Job& job, const bag::Resources& needs) const;
   void follow(const bag::Bag& bag, std::set<JobId> changed);
   bool is_claimed_for(const bag::Bag& bag, const bag::Job& job, std::uint32_t policy, ClientId worker) const;
-  bool fill(const bag::Bag& bag, const bag::Job& job, std::vector<Opening>& openings, Line& line, const Grant& grant);
-  bool prefetch(const bag::Job& job, const std::vector<Opening>& openings, const Grant& grant) const;
-  void claim(const bag::Bag& bag, const bag::Job& job, std::uint32_t policy, const std::vector<Opening>& openings);
+  bool fill(const bag::Bag& bag, const bag::Job& job, Line& line, const Grant& grant);
+  void prefetch_all(const bag::Bag& bag, const Grant& grant);
+  bool prefetch(const bag::Bag& bag, const bag::Job& job, const Pool::Filter& is_spare, const Grant& grant);
+  void claim(const bag::Bag& bag, const bag::Job& job, std::uint32_t policy);
 
-  std::set<ClientId> workers_;
+  Pool pool_;
   std::map<ClientId, Claim> claims_;
   std::set<JobId> reviewed_;
   bool is_new_ = true;
-  bool pool_changed_ = false;
+  std::size_t slow_kinds_ = 0;  // At the last prefetch.
   Ranking ranking_;
   Probation probation_;
 };

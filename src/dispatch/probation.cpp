@@ -1,5 +1,6 @@
 #include "dispatch/probation.h"
 
+#include <algorithm>
 #include <utility>
 
 namespace taskbag::dispatch {
@@ -27,11 +28,12 @@ void Probation::observe(JobId job, ClientId worker, const pb::Result& result) {
   if (!ok && (result.state() != pb::FAILED || result.has_reply())) return;
   Trials& trials = jobs_[job];
   if (ok) trials.proven.insert(worker);
-  for (auto entry = trials.doubts.begin(); entry != trials.doubts.end();) {
+  // Only a proven worker's result is a verdict on anybody.
+  const bool is_proven = trials.proven.contains(worker);
+  for (auto entry = trials.doubts.begin(); is_proven && entry != trials.doubts.end();) {
     auto& [id, doubt] = *entry;
     const bool is_open = doubt.standing != Standing::set_aside;
-    const bool is_second_opinion =
-        id != worker && doubt.failed.contains(result.task()) && trials.proven.contains(worker);
+    const bool is_second_opinion = id != worker && doubt.failed.contains(result.task());
     if (is_open && is_second_opinion && ok && doubt.failures >= failures_to_doubt_at_the_end) {
       doubt.standing = Standing::set_aside;
     }
@@ -39,7 +41,7 @@ void Probation::observe(JobId job, ClientId worker, const pb::Result& result) {
     if (is_cleared) trials.cleared.insert(id);
     entry = is_cleared ? trials.doubts.erase(entry) : std::next(entry);
   }
-  if (ok || (!trials.doubts.contains(worker) && (trials.proven.contains(worker) || trials.cleared.contains(worker)))) {
+  if (ok || (!trials.doubts.contains(worker) && (is_proven || trials.cleared.contains(worker)))) {
     return;
   }
   Doubt& doubt = trials.doubts[worker];
@@ -47,20 +49,16 @@ void Probation::observe(JobId job, ClientId worker, const pb::Result& result) {
   doubt.failed.add(bag::Range::of(result.task()));
 }
 
-std::optional<pb::Record::Reopen> Probation::review(const bag::Bag& bag, const bag::Job& job,
-                                                    const std::set<ClientId>& workers) {
+std::optional<pb::Record::Reopen> Probation::review(const bag::Job& job, const std::set<ClientId>& workers) {
   const auto found = jobs_.find(job.id());
   if (found == jobs_.end() || found->second.doubts.empty() || job.stopped()) return std::nullopt;
   Trials& trials = found->second;
-  bool anyone_proven = false;
-  bool anyone_untried = false;
-  for (const ClientId id : workers) {
-    if (trials.doubts.contains(id)) continue;
-    const auto& tasks = bag.holder(id)->tasks;
-    const auto task = tasks.lower_bound({job.id(), 0});
-    anyone_proven |= trials.proven.contains(id);
-    anyone_untried |= task != tasks.end() && task->first == job.id();
-  }
+  const bool anyone_proven = std::ranges::any_of(
+      trials.proven, [&](ClientId id) { return workers.contains(id) && !trials.doubts.contains(id); });
+  const auto is_untried = [&](const auto& lease) {
+    return workers.contains(lease.second) && !trials.doubts.contains(lease.second);
+  };
+  std::optional<bool> anyone_untried;  // Seldom needed.
 
   bag::IdSet reopened;
   for (auto& [id, doubt] : trials.doubts) {
@@ -70,7 +68,8 @@ std::optional<pb::Record::Reopen> Probation::review(const bag::Bag& bag, const b
                doubt.standing != Standing::on_trial) {
       continue;
     } else if (!anyone_proven) {
-      doubt.standing = anyone_untried ? Standing::paused : Standing::working;
+      if (!anyone_untried) anyone_untried = std::ranges::any_of(job.leases(), is_untried);
+      doubt.standing = *anyone_untried ? Standing::paused : Standing::working;
     } else if (std::exchange(doubt.standing, Standing::on_trial) != Standing::on_trial) {
       // If there is none, they have retries left, and those give the second opinion.
       if (const auto task = first_that_failed(job, doubt.failed)) reopened.add(bag::Range::of(*task));

@@ -16,7 +16,7 @@ class Probation {
  public:
   void observe(JobId job, ClientId worker, const pb::Result& result);
   // The tasks to reopen now, as a second opinion or as a refund. `workers` are those that take tasks.
-  std::optional<pb::Record::Reopen> review(const bag::Bag& bag, const bag::Job& job, const std::set<ClientId>& workers);
+  std::optional<pb::Record::Reopen> review(const bag::Job& job, const std::set<ClientId>& workers);
   void forget(JobId job) { jobs_.erase(job); }
 
   bool bars(JobId job, ClientId worker) const;

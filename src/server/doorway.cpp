@@ -19,6 +19,7 @@ using namespace std::chrono_literals;
 
 // No stranger is evicted younger than this, or a crowd of real clients would only push each other out.
 constexpr Duration least_stay = 200ms;
+constexpr int newcomers_per_turn = 32;
 // One who has this much to read is not reading.
 constexpr std::size_t largest_backlog = 1 * MiB;
 
@@ -91,8 +92,14 @@ class Doorway::State {
     if (tcp_) tcp_->reading(wanted);
   }
 
+  // A turn of a busy loop is long, and one newcomer in each would leave a crowd waiting until it gives up.
   void accept(bool is_remote) {
     if (is_remote && !make_room()) return;
+    int count = 0;
+    while (accept_one(is_remote) && ++count < newcomers_per_turn && strangers_.size() < limits::strangers) continue;
+  }
+
+  bool accept_one(bool is_remote) {
     net::Peer peer;
     try {
       peer = net::accept_from(is_remote ? entrances_.tcp_listener : entrances_.unix_listener);
@@ -101,7 +108,7 @@ class Doorway::State {
       set_accepting(false);
       accept_again_.after(100ms);
     }
-    if (!peer.socket) return;
+    if (!peer.socket) return false;
     Room& room = is_remote ? strangers_ : neighbours_;
     const auto guest = room.insert(room.end(), {&room, {.pid = peer.pid, .is_remote = is_remote}, os::uptime()});
     const auto on_close = [guest](const std::string& fault) {
@@ -117,6 +124,7 @@ class Doorway::State {
     } else if (!peer.trusted) {
       reject(guest, Error(ErrorCode::denied, "This bag belongs to another user."));
     }
+    return true;
   }
 
   bool make_room() {

@@ -11,12 +11,20 @@ namespace taskbag::server {
 
 using namespace std::chrono_literals;
 
+namespace {
+
+// A client whose dial was not answered tries again within this time.
+constexpr Duration longest_lull = 5s;
+
+}  // namespace
+
 Roster::Roster(Context& context, WorkerService& workers, QueueService& queues)
     : context_(context), workers_(workers), queues_(queues), check_(context.loop, [this] { dismiss_overdue(); }) {
   std::vector<ClientId> dead;
   for (const auto& [id, holder] : context_.bag().holders()) {
     if (is_borrower(holder)) continue;
     allow(id, std::max(context_.options.lease, 2 * limits::rejoin), false);
+    awaited_.insert(id);
     if (!os::may_be_alive(holder.profile.pid())) dead.push_back(id);
   }
   for (const ClientId id : dead) dismiss(id);
@@ -32,6 +40,7 @@ pb::Leases Roster::join(const Switchboard::Caller& caller, pb::Join join) {
   holder.clear_lease();
   enrol(caller.id, std::move(holder));
   allow(caller.id, context_.options.lease, true);
+  if (awaited_.erase(caller.id) > 0 && ++returned_ > limits::strangers) crowd_until_ = os::uptime() + longest_lull;
   pb::Leases outdated;
   workers_.reconcile(caller.id, join.leases(), outdated);
   queues_.reconcile(caller.id, join.leases(), outdated);
@@ -76,14 +85,22 @@ void Roster::disconnect(ClientId client) {
 
 void Roster::allow(ClientId client, Duration time, bool connected) {
   const Duration deadline = os::uptime() + time;
-  present_[client] = {deadline, connected};
+  deadlines_.erase({std::exchange(present_[client], {deadline, connected}).deadline, client});
+  deadlines_.emplace(deadline, client);
+  check_by(deadline);
+}
+
+void Roster::check_by(Duration deadline) {
   if (deadline >= next_check_) return;
   next_check_ = deadline;
-  check_.after(time);
+  check_.after(std::max(deadline - os::uptime(), Duration()));
 }
 
 void Roster::dismiss(ClientId client) {
-  if (present_.erase(client) == 0) return;
+  const auto presence = present_.extract(client);
+  if (!presence) return;
+  deadlines_.erase({presence.mapped().deadline, client});
+  awaited_.erase(client);
   workers_.lapse(client);
   queues_.lapse(client);
   pb::Record record;
@@ -97,24 +114,31 @@ void Roster::evict(ClientId client) {
   context_.switchboard.hang_up(client);
 }
 
+bool Roster::is_excused(ClientId client, Duration now) const {
+  // Thousands take a while to get through the door, and while they keep coming this one may be among them.
+  if (awaited_.contains(client)) return now < crowd_until_;
+  // Nobody else may run a private worker's tasks, so a `run` that the user has suspended keeps them.
+  return context_.switchboard.is_on_hold(client) ||
+         (context_.bag().holder(client)->profile.is_private() && present_.at(client).connected);
+}
+
 void Roster::dismiss_overdue() {
   context_.ledger.tick();
   const Duration now = os::uptime();
   // If it is this server that was paused or busy, their heartbeats may be waiting to be read.
   const bool was_away = now - std::exchange(next_check_, Duration::max()) > 250ms;
-  for (const auto& [id, presence] : std::map(present_)) {
-    const pb::Holder& holder = context_.bag().holder(id)->profile;
-    // Nobody else may run a private worker's tasks, so a `run` that the user has suspended keeps them.
-    const bool is_excused =
-        was_away || context_.switchboard.is_on_hold(id) || (holder.is_private() && presence.connected);
-    if (presence.deadline > now || is_excused) {
-      allow(id, presence.deadline > now ? presence.deadline - now : limits::rejoin, presence.connected);
+  while (!deadlines_.empty() && deadlines_.begin()->first <= now) {
+    const ClientId id = deadlines_.begin()->second;
+    if (was_away || is_excused(id, now)) {
+      allow(id, limits::rejoin, present_.at(id).connected);
       continue;
     }
+    const pb::Holder& holder = context_.bag().holder(id)->profile;
     if (context_.options.on_notice) context_.options.on_notice(fmt::format("Lost the worker {}.", holder.name()));
     dismiss(id);
     context_.switchboard.hang_up(id);
   }
+  if (!deadlines_.empty()) check_by(deadlines_.begin()->first);
   context_.wake();
 }
 

@@ -1,6 +1,7 @@
 #pragma once
 
 #include <map>
+#include <set>
 
 #include "server/context.h"
 #include "server/queue_service.h"
@@ -36,12 +37,18 @@ class Roster {
 
   void enrol(ClientId client, pb::Holder holder);
   void allow(ClientId client, Duration time, bool connected);
+  void check_by(Duration deadline);
+  bool is_excused(ClientId client, Duration now) const;
   void dismiss_overdue();
 
   Context& context_;
   WorkerService& workers_;
   QueueService& queues_;
   std::map<ClientId, Presence> present_;
+  std::set<std::pair<Duration, ClientId>> deadlines_;
+  std::set<ClientId> awaited_;  // They were with the last server, and have yet to come to this one.
+  std::size_t returned_ = 0;
+  Duration crowd_until_{};
   Duration next_check_ = Duration::max();
   net::Timer check_;
 };

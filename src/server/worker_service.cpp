@@ -5,6 +5,7 @@
 #include <algorithm>
 
 #include "dispatch/retries.h"
+#include "os/clock.h"
 #include "os/text.h"
 #include "server/lineage.h"
 #include "server/webhooks.h"
@@ -18,6 +19,7 @@ namespace {
 // A report shows only the first few of each cause, and the log has the rest.
 constexpr std::uint32_t failures_with_tails = 1000;
 constexpr std::size_t largest_orders = 1 * MiB;
+constexpr Duration brief_search = std::chrono::microseconds(100);
 
 pb::Attempt attempt_of(const bag::Job& job, TaskIndex task) {
   pb::Attempt attempt;
@@ -167,6 +169,7 @@ void WorkerService::begin_log(JobId job) {
 }
 
 void WorkerService::record(const bag::Job& job, pb::Result result) {
+  if (result.state() != pb::RUNNING) dispatch_.touch(job.leases().at(result.task()));
   if (job.failed_count() >= failures_with_tails) result.clear_tail();
   pb::Record record;
   pb::Record::Outcome& outcome = *record.mutable_outcome();
@@ -183,7 +186,7 @@ void WorkerService::give_back(const bag::Job& job, TaskIndex task) {
 }
 
 void WorkerService::review(const bag::Job& job) {
-  if (auto reopen = dispatch_.review(context_.bag(), job)) {
+  if (auto reopen = dispatch_.review(job)) {
     pb::Record record;
     *record.mutable_reopen() = std::move(*reopen);
     context_.ledger.record(std::move(record));
@@ -215,6 +218,7 @@ void WorkerService::stop(const bag::Job& job, bool drain, pb::Cause cause) {
       orders.set_revoke(true);
     } else {
       *orders.add_drop() = attempt_of(job, task);
+      dispatch_.touch(worker);
     }
   }
   pb::Record record;
@@ -225,6 +229,7 @@ void WorkerService::stop(const bag::Job& job, bool drain, pb::Cause cause) {
 }
 
 void WorkerService::reconcile(ClientId worker, const pb::Leases& listed, pb::Leases& outdated) {
+  dispatch_.touch(worker);
   auto unlisted = context_.bag().holder(worker)->tasks;
   for (const pb::Attempt& lease : listed.tasks()) {
     const bag::Job* job = job_if_held(worker, lease.job(), lease.task(), lease.attempt());
@@ -240,8 +245,8 @@ void WorkerService::reconcile(ClientId worker, const pb::Leases& listed, pb::Lea
 
 void WorkerService::disconnect(ClientId worker) {
   const bag::Holder* holder = context_.bag().holder(worker);
-  if (holder == nullptr || holder->profile.resources().empty()) return;
   dispatch_.withdraw(worker);
+  if (holder == nullptr || holder->profile.resources().empty()) return;
   revoking_.erase(worker);
   orders_.erase(worker);
   pool_changed_ = true;
@@ -280,11 +285,20 @@ void WorkerService::send_orders(const Ledger::Changes& changes) {
   if (std::exchange(pool_changed_, false) || !changes.jobs.empty()) {
     dispatch_.assign(bag, changes.jobs,
                      [this](const bag::Job& job, TaskIndex task, ClientId worker) { grant(job, task, worker); });
-    for (const ClientId worker : dispatch_.hoarders(bag)) {
-      if (revoking_.insert(worker).second) orders_[worker].mutable_orders()->set_revoke(true);
-    }
+    may_have_hoarders_ = true;
   }
+  if (may_have_hoarders_ && !next_revocation_.pending()) revoke_hoards();
   flush_orders();
+}
+
+// This may visit every worker, so in a large pool it is kept to a tenth of the server's time.
+void WorkerService::revoke_hoards() {
+  may_have_hoarders_ = false;
+  const Duration start = os::uptime();
+  for (const ClientId worker : dispatch_.hoarders(context_.bag())) {
+    if (revoking_.insert(worker).second) orders_[worker].mutable_orders()->set_revoke(true);
+  }
+  if (const Duration took = os::uptime() - start; took > brief_search) next_revocation_.after(9 * took);
 }
 
 void WorkerService::grant(const bag::Job& job, TaskIndex task, ClientId worker) {

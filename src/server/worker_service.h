@@ -17,7 +17,10 @@ pb::Step describe_task(const bag::Job& job, TaskIndex task, bool with_command);
 class WorkerService {
  public:
   WorkerService(Context& context, store::Logs& logs)
-      : context_(context), logs_(logs), dispatch_(context.options.sharing) {}
+      : context_(context),
+        logs_(logs),
+        dispatch_(context.options.sharing),
+        next_revocation_(context.loop, context.wake) {}
 
   void offer(ClientId worker);
   // False if there is no room for its output yet.
@@ -47,6 +50,7 @@ class WorkerService {
   void give_back(const bag::Job& job, TaskIndex task);
   void review(const bag::Job& job);
   void grant(const bag::Job& job, TaskIndex task, ClientId worker);
+  void revoke_hoards();
   void flush_orders();
 
   Context& context_;
@@ -59,6 +63,8 @@ class WorkerService {
   std::set<JobId> logged_;
   std::string log_trouble_;
   bool pool_changed_ = false;
+  bool may_have_hoarders_ = false;
+  net::Timer next_revocation_;  // It is not looked into while this is pending.
 };
 
 }  // namespace taskbag::server

@@ -79,7 +79,7 @@ class Dispatch : public testing::Test {
     outcome.set_retry_at(retry_time(job(id), outcome.result(), bag.now()));
     jobs.observe(job(id), worker, outcome.result());
     bag.apply(record);
-    if (const auto reopen = jobs.review(bag, job(id))) {
+    if (const auto reopen = jobs.review(job(id))) {
       *record.mutable_reopen() = *reopen;
       bag.apply(record);
     }
