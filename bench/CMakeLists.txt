@@ -4,3 +4,6 @@ target_link_libraries(peer_load PRIVATE taskbag_os ${TASKBAG_LIB_rabbitmq} OpenS
 
 add_executable(sharing_load sharing_load.cpp)
 target_link_libraries(sharing_load PRIVATE taskbag_dispatch taskbag_workflow)
+
+add_executable(worker_load worker_load.cpp)
+target_link_libraries(worker_load PRIVATE taskbag_worker)

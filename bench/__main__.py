@@ -5,7 +5,7 @@ import signal
 import sys
 
 from . import cluster, endurance, gateway, latency, memory, planner, queue, rpc, sharing
-from . import spawn, startup, sweep, workflows
+from . import spawn, startup, sweep, workers, workflows
 from .figures import table
 from .process import Failure
 
@@ -21,6 +21,7 @@ BENCHMARKS = {
     "sharing": sharing.measure,
     "workflows": workflows.measure,
     "planner": planner.measure,
+    "workers": workers.measure,
     "cluster": cluster.measure,
     "endurance": endurance.measure,
 }

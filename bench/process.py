@@ -92,6 +92,9 @@ class Process:
     def ends_within(self, seconds: float) -> bool:
         return bool(select.select([self._exit], [], [], seconds)[0])
 
+    def stdout(self) -> str:
+        return written_to(self._stdout)
+
     def stderr(self) -> str:
         return written_to(self._stderr)
 
