@@ -1,5 +1,6 @@
 #include "cli/gateway_options.h"
 #include "cli/host.h"
+#include "cli/readiness.h"
 
 namespace taskbag::cli {
 
@@ -10,7 +11,7 @@ Exit run(const Arguments& typed, Console& console) {
   if (!arguments.has("--http")) refuse("Say where to listen, as in: taskbag gateway --http 127.0.0.1:8080");
   allow_many_connections();
   gateway::Gateway gateway(bag_address(arguments), chosen_gateway(arguments, console));
-  run_gateway(gateway, [&] { console.notice("ready at " + gateway.url()); });
+  run_gateway(gateway, [&] { announce_ready(console, "at " + gateway.url()); });
   return Exit::ok;
 }
 

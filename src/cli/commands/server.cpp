@@ -7,6 +7,7 @@
 #include "cli/gateway_options.h"
 #include "cli/host.h"
 #include "cli/node_server.h"
+#include "cli/readiness.h"
 #include "client/session.h"
 #include "net/access.h"
 #include "os/clock.h"
@@ -64,9 +65,10 @@ Exit run(const Arguments& typed, Console& console) {
   }
   const os::Fd claim = server::claim_for_daemon(directory);
   server::Server server(take_over(directory), std::move(options));
-  const std::string ready =
-      "ready in " + directory.string() + (server.address().empty() ? "" : " and at " + server.address());
-  gateway ? gateway->start([&, ready] { console.notice(ready + " and at " + gateway->url()); }) : console.notice(ready);
+  const std::string where =
+      "in " + directory.string() + (server.address().empty() ? "" : " and at " + server.address());
+  gateway ? gateway->start([&, where] { announce_ready(console, where + " and at " + gateway->url()); })
+          : announce_ready(console, where);
   server.run();
   return Exit::ok;
 }
