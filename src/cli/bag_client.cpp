@@ -105,16 +105,27 @@ LogCursor BagClient::read_log(pb::ReadLog request, const OutputVisitor& visit, L
     pb::Request next;
     *next.mutable_read_log() = request;
     const pb::Reply reply = call(std::move(next));
-    if (!reply.log().sources().empty()) {
-      if (!node_logs_) node_logs_.emplace(loop_, session_, net::read_access(host_.address().access), console_);
-      node_logs_->read(reply.log().sources(), cursor, visit);
-      return cursor;
-    }
+    if (!reply.log().sources().empty()) return read_from_nodes(reply.log(), visit, std::move(cursor));
     for (const pb::Output& chunk : reply.log().chunks()) visit(chunk);
     request.mutable_tasks()->erase(request.tasks().begin(), request.tasks().begin() + reply.log().complete());
     request.set_cursor(reply.log().cursor());
   }
   return {.by_node = {{"", request.cursor()}}};
+}
+
+LogCursor BagClient::read_from_nodes(const pb::LogPage& page, const OutputVisitor& visit, LogCursor cursor) {
+  if (!node_logs_) node_logs_.emplace(loop_, session_.welcome(), net::read_access(host_.address().access));
+  const auto merge = std::make_shared<client::LogMerge>(page.sources(), std::move(cursor));
+  while (!merge->drain(visit)) {
+    const auto is_filled = std::make_shared<bool>();  // The loop may throw, and run again later.
+    node_logs_->fill(merge, [is_filled] { *is_filled = true; });
+    loop_.run_until([&] { return *is_filled; });
+    for (const auto& [node, cause] : merge->gaps()) {
+      if (!nodes_with_gaps_.insert(node).second) continue;
+      console_.notice(fmt::format("Some output may be missing: the node {} holds a part of it, and {}.", node, cause));
+    }
+  }
+  return merge->cursor();
 }
 
 std::string BagClient::hint(std::string_view command, const pb::JobSummary& job) {

@@ -2,15 +2,20 @@
 
 #include <functional>
 #include <initializer_list>
+#include <set>
 #include <string>
 #include <thread>
 #include <vector>
 
+#include "cli/console.h"
 #include "cli/host.h"
-#include "cli/node_logs.h"
+#include "client/node_logs.h"
 #include "client/session.h"
 
 namespace taskbag::cli {
+
+using client::LogCursor;
+using client::OutputVisitor;
 
 // A command's connection to its bag, which it creates and serves itself if need be. Its methods block.
 class BagClient {
@@ -29,7 +34,8 @@ class BagClient {
   pb::ResultPage::Row find_task(const pb::JobSummary& job, const std::string& task_id);
   // Reads the tasks' logs to their present ends. With one task, it returns a cursor to go on from.
   LogCursor read_log(pb::ReadLog request, const OutputVisitor& visit, LogCursor cursor = {});
-  bool missed_output() const { return node_logs_ && node_logs_->has_gaps(); }
+  // Whether some node could not give its part of a log. It has been named on stderr.
+  bool missed_output() const { return !nodes_with_gaps_.empty(); }
 
   pb::Reply call(pb::Request request, std::vector<pb::Tasks> staged = {});
   bool has_daemon() const { return session_.welcome().is_daemon(); }
@@ -50,13 +56,16 @@ class BagClient {
   std::function<void(const pb::Progress&)> on_progress;
 
  private:
+  LogCursor read_from_nodes(const pb::LogPage& page, const OutputVisitor& visit, LogCursor cursor);
+
   std::string bag_option_;
   std::string machine_options_;
   Host host_;
   net::Loop loop_;
   client::Session session_;
   Console& console_;
-  std::optional<NodeLogs> node_logs_;
+  std::optional<client::NodeLogs> node_logs_;
+  std::set<std::string> nodes_with_gaps_;
 };
 
 // For commands that take a JOB: without a bag they throw `unknown_name`, and make none.

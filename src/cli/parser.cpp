@@ -100,7 +100,8 @@ Exit parse_and_run(const std::vector<std::string>& words, Console& console) {
     return Exit::ok;
   }
 
-  Arguments arguments{.words = words};
+  Arguments arguments;
+  arguments.words = words;
   if (const auto dashes = std::ranges::find(rest, "--"); command->takes_program && dashes != rest.end()) {
     arguments.program.assign(dashes + 1, rest.end());
     rest.erase(dashes, rest.end());

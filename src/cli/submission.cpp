@@ -4,8 +4,8 @@
 #include <cstdlib>
 
 #include "cli/job_names.h"
-#include "cli/resource_options.h"
 #include "workflow/http_call.h"
+#include "workflow/job_settings.h"
 #include "workflow/part_writer.h"
 #include "workflow/reader.h"
 #include "workflow/sweep.h"
@@ -13,19 +13,6 @@
 namespace taskbag::cli {
 
 namespace {
-
-using namespace std::chrono_literals;
-
-pb::Policy default_policy(const Arguments& arguments) {
-  bag::Resources needs;
-  needs.set(bag::Resources::cores, 1);
-  read_resources(arguments, needs);
-  pb::Policy policy;
-  *policy.mutable_needs() = needs.to_list();
-  policy.set_retries(arguments.integer("--retries", 0, limits::retries).value_or(0));
-  policy.set_timeout(arguments.duration("--timeout", 1ms).value_or(0s).count());
-  return policy;
-}
 
 std::string variable(const std::string& entry) {
   if (entry.empty() || entry.starts_with('=')) refuse("--env needs a name, as in --env SEED=1 or --env HOME.");
@@ -37,24 +24,9 @@ std::string variable(const std::string& entry) {
 
 // The settings that are the same for every job of the command.
 pb::JobSpec common_spec(const Arguments& arguments) {
-  pb::JobSpec spec;
+  pb::JobSpec spec = workflow::job_settings(arguments);
   if (std::getenv("PATH") != nullptr) spec.add_env(variable("PATH"));
   for (const std::string& entry : arguments.list("--env")) spec.add_env(variable(entry));
-  spec.set_priority(arguments.integer("--priority", INT32_MIN).value_or(0));
-  spec.set_weight(arguments.real("--weight").value_or(1));
-  if (spec.weight() == 0) refuse("--weight must be more than 0.");
-  if (const auto start = arguments.time("--at")) spec.set_start_at(to_micros(*start));
-  if (const auto expiry = arguments.time("--expires")) {
-    if (*expiry <= from_micros(spec.start_at()) && arguments.has("--at")) refuse("--expires must be later than --at.");
-    spec.set_expires_at(std::max<std::int64_t>(to_micros(*expiry), 1));
-  }
-  spec.set_on_worker(arguments.text("--on"));
-  spec.set_max_running(arguments.integer("--slots", 1).value_or(0));
-  spec.set_max_failures(arguments.integer("--max-failures", 1).value_or(0));
-  spec.set_lifetime(arguments.duration("--lifetime", 1s).value_or(0s).count());
-  if (const auto retries = arguments.integer("--timeout-retries", 0, limits::retries))
-    spec.set_timeout_retries(*retries);
-  if (const auto retries = arguments.integer("--lost-retries", 0, limits::retries)) spec.set_lost_retries(*retries);
   if (arguments.has("--webhook")) {
     pb::HttpCall& webhook = *spec.mutable_webhook();
     webhook.set_url(arguments.text("--webhook"));
@@ -96,7 +68,7 @@ workflow::Draft draft_program(const Arguments& arguments) {
   std::error_code error;
   draft.spec.set_directory(std::filesystem::current_path(error).string());
   if (error) refuse("Cannot find the current directory: {}. Change to one that exists.", error.message());
-  *draft.spec.add_policies() = default_policy(arguments);
+  *draft.spec.add_policies() = workflow::default_policy(arguments);
   return draft;
 }
 
@@ -113,8 +85,8 @@ std::vector<NewJob> draft_workflows(const Arguments& arguments) {
     if (std::error_code ignored; file != "-" && !std::filesystem::exists(file, ignored)) {
       refuse(R"(There is no workflow file "{}". To run a program, put it after --.)", file);
     }
-    jobs.push_back({workflow::draft_workflow(workflow::read_workflow(file, options), default_policy(arguments),
-                                             arguments.real("--replay"))});
+    jobs.push_back({workflow::draft_workflow(workflow::read_workflow(file, options),
+                                             workflow::default_policy(arguments), arguments.real("--replay"))});
     pb::JobSpec& spec = jobs.back().draft.spec;
     spec.set_name(names.claim(spec.name()));
   }

@@ -61,7 +61,12 @@ struct Gateway::State {
     parts.push_back(add_health(shared));
     parts.push_back(add_metrics(shared));
     parts.push_back(add_openapi(shared, routes));
+    parts.push_back(add_calls(shared));
     if (!bag) return;
+    parts.push_back(add_jobs(shared));
+    parts.push_back(add_job_changes(shared));
+    parts.push_back(add_logs(shared));
+    parts.push_back(add_events(shared));
     parts.push_back(add_leases(shared));
     parts.push_back(add_outcomes(shared));
     parts.push_back(add_queues(shared));

@@ -37,5 +37,10 @@ Part add_health(const Context& context);   // Also for RabbitMQ.
 Part add_metrics(const Context& context);  // Also for RabbitMQ, like the next two.
 Part add_openapi(const Context& context, const std::vector<ingest::Route>& routes);
 Part add_ingest(const Context& context, const std::vector<ingest::Route>& routes);
+Part add_calls(const Context& context);  // Also for RabbitMQ.
+Part add_jobs(const Context& context);
+Part add_job_changes(const Context& context);
+Part add_logs(const Context& context);
+Part add_events(const Context& context);
 
 }  // namespace taskbag::gateway

@@ -1,10 +1,13 @@
 #include "server/bulletin.h"
 
+#include <ranges>
+
 namespace taskbag::server {
 
 namespace {
 
 constexpr Duration interval = std::chrono::milliseconds(250);
+constexpr int jobs_with_new_notes = 100;
 
 }  // namespace
 
@@ -18,7 +21,8 @@ void Bulletin::disconnect(ClientId client) {
 void Bulletin::note(const Ledger::Changes& changes) {
   if (subscribers_.empty()) return;
   jobs_.insert(changes.jobs.begin(), changes.jobs.end());
-  queues_ = queues_ || !changes.queues.empty();
+  jobs_.insert(changes.forgotten.begin(), changes.forgotten.end());
+  queues_ = queues_ || changes.queue_counts || !changes.queues.empty();
   workers_ = workers_ || changes.workers;
   if (!next_.pending() && (queues_ || workers_ || !jobs_.empty())) next_.after(interval);
 }
@@ -30,6 +34,12 @@ void Bulletin::note_values() {
 }
 
 void Bulletin::publish() {
+  if (workers_) {
+    // What holds a job up may have changed.
+    for (const auto& [id, job] : context_.bag().jobs() | std::views::reverse | std::views::take(jobs_with_new_notes)) {
+      if (!job.ended()) jobs_.insert(id);
+    }
+  }
   pb::Reply reply;
   for (const JobId job : std::exchange(jobs_, {})) reply.mutable_changes()->add_jobs(number(job));
   reply.mutable_changes()->set_queues(std::exchange(queues_, false));

@@ -96,6 +96,8 @@ bool Core::handle(const Caller& caller, Request& request) {
     }
   }
   if (request.has_submit()) jobs_.unstage(caller.id);
+  // These change how a worker stands without a record.
+  if (request.has_join() || request.has_drain() || request.report().draining()) bulletin_.note({.workers = true});
   reply.set_id(request.id());
   if (reply.id() != 0 && !context_.options.node.empty()) ledger_.fence();
   if (reply.id() != 0 || reply.has_failure()) switchboard_.send(caller.id, reply, is_new_work);
@@ -347,6 +349,7 @@ void Core::turn() {
   for (const JobId job : changes.jobs) {
     if (ledger_.bag().ended_jobs().contains(job)) shelf_.consider();
   }
+  bulletin_.note(ledger_.changes());  // No other turn need follow what this one has decided.
   ledger_.write();
   switchboard_.release();
   if (const auto timer = ledger_.bag().next_timer()) {

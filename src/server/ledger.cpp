@@ -28,6 +28,8 @@ void note_change(const pb::Record& record, const bag::Bag& bag, Ledger::Changes&
   if (record.has_reopen()) changes.jobs.insert(JobId{record.reopen().job()});
   if (record.has_reopen()) changes.reopened.insert(JobId{record.reopen().job()});
   if (record.has_reopen()) changes.ended_before.erase(JobId{record.reopen().job()});
+  if (record.has_forgotten()) changes.forgotten.insert(JobId{record.forgotten()});
+  changes.queue_counts |= record.has_queue_lease() || record.has_purge() || record.has_drop_answers();
   // Borrowers come and go with each task, and are no workers.
   if (record.has_joined()) changes.workers |= record.joined().holder().lease() == 0;
   if (record.has_left()) changes.workers |= bag.holder(ClientId{record.left()})->profile.lease() == 0;

@@ -31,6 +31,9 @@ class Ledger {
     std::set<JobId> ended_before;  // They came with a backup, and had ended already.
     std::set<std::string> queues;
     bool workers = false;
+    // These two call for no work, and are only for subscribers.
+    std::set<JobId> forgotten;
+    bool queue_counts = false;
   };
 
   // The replica must have taken over. `on_written` is called whenever a write has finished in the background.

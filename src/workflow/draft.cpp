@@ -209,8 +209,9 @@ void warn_of_unknown_runtimes(const Graph& graph, Draft& draft) {
 
 }  // namespace
 
-Draft draft_workflow(const Graph& graph, const pb::Policy& defaults, std::optional<double> replay_scale) {
-  if (has_sub_workflows(graph)) return draft_workflow(flatten(graph), defaults, replay_scale);
+Draft draft_workflow(const Graph& graph, const pb::Policy& defaults, std::optional<double> replay_scale,
+                     Origin origin) {
+  if (has_sub_workflows(graph)) return draft_workflow(flatten(graph), defaults, replay_scale, origin);
   if (replay_scale && (!std::isfinite(*replay_scale) || *replay_scale < 0)) {
     refuse("{} is not a scale for --replay. Write 1 for the recorded pace, or 0.01 to go faster.", *replay_scale);
   }
@@ -219,7 +220,7 @@ Draft draft_workflow(const Graph& graph, const pb::Policy& defaults, std::option
     warn_of_unknown_runtimes(graph, draft);
   } else {
     check_programs(graph);
-    draft.staged_inputs = locate_inputs(graph);
+    if (origin == Origin::here) draft.staged_inputs = locate_inputs(graph);
     if (graph.webhook) *draft.spec.mutable_webhook() = *graph.webhook;
   }
   draft.spec.set_name(graph.name);

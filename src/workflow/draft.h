@@ -18,8 +18,12 @@ struct Draft {
   std::vector<StagedInput> staged_inputs;  // Pass these to stage_inputs() before the job is submitted.
 };
 
+// For a job that was written elsewhere, this machine's files mean nothing and are not looked at.
+enum class Origin : std::uint8_t { here, elsewhere };
+
 // Fills the spec's name, directory, policies and columns. The warnings include the graph's. A step's own needs, retries
 // and timeout beat `defaults`. Under replay a task only sleeps, on one core, with the default retries and timeout.
-Draft draft_workflow(const Graph& graph, const pb::Policy& defaults, std::optional<double> replay_scale);
+Draft draft_workflow(const Graph& graph, const pb::Policy& defaults, std::optional<double> replay_scale,
+                     Origin origin = Origin::here);
 
 }  // namespace taskbag::workflow

@@ -38,6 +38,7 @@ std::vector<Table> read_tables(const SweepInput& input) {
   for (const Table& table : lists) std::erase(mentioned, table.columns.front());
   for (const std::string& path : input.csv_files) tables.push_back(csv_table(path, mentioned));
   std::ranges::move(lists, std::back_inserter(tables));
+  std::ranges::copy(input.tables, std::back_inserter(tables));
   return tables;
 }
 
@@ -169,7 +170,8 @@ std::vector<pb::Tasks> as_calls(const pb::JobSpec& spec, const std::vector<pb::T
 
 void warn_of_unused_values(const SweepInput& input, const Columns& columns, const CommandSize& size, Draft& draft) {
   const auto is_unused = [](std::size_t uses) { return uses == 0; };
-  const bool only_counts = input.line_files.empty() && input.csv_files.empty() && input.params.empty();
+  const bool only_counts =
+      input.line_files.empty() && input.csv_files.empty() && input.params.empty() && input.tables.empty();
   if (!only_counts && !draft.parts.empty() && std::ranges::all_of(size.uses, is_unused)) {
     draft.warnings.push_back(
         fmt::format("The command has no placeholder, so every task is the same. Write {{{}}} "
@@ -213,7 +215,7 @@ Draft draft_sweep(const SweepInput& input) {
     if (table.rows() == 0) draft.warnings.push_back(table.origin + " has no rows, so the job has no tasks.");
   }
   warn_of_unused_values(input, columns, size, draft);
-  warn_of_quoted_script(input, draft);
+  if (input.origin == Origin::here) warn_of_quoted_script(input, draft);
   if (input.is_call) {
     draft.parts = as_calls(draft.spec, draft.parts);
     draft.spec.clear_sweep();

@@ -13,7 +13,9 @@ struct SweepInput {
   bool shell = false;
   bool nul_separated = false;
   std::vector<std::string> command;
-  bool is_call = false;  // The command is the words of expand_call().
+  bool is_call = false;       // The command is the words of expand_call().
+  std::vector<Table> tables;  // Rows that have been read already.
+  Origin origin = Origin::here;
 };
 
 // A task for each row of the cross product of the sources, taken in the order above with the last varying fastest.

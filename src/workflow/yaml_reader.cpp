@@ -167,9 +167,11 @@ std::vector<TaskIndex> add_tasks(Graph& graph, const std::vector<StepOutline>& s
 
 }  // namespace
 
-Graph read_yaml(const fs::path& file, const YamlNode& root) {
+Graph read_yaml(const fs::path& file, const YamlNode& root) { return read_yaml(file, root, directory_of(file)); }
+
+Graph read_yaml(const fs::path& file, const YamlNode& root, fs::path directory) {
   Graph graph = empty_graph(file);
-  graph.directory = directory_of(file);
+  graph.directory = std::move(directory);
   const std::vector<StepOutline> steps = read_steps(file, root, graph);
   add_declared_edges(graph, steps, add_tasks(graph, steps));
   connect(graph);

@@ -49,6 +49,14 @@ class StepReader : YamlFields {
     return outlines;
   }
 
+  pb::HttpCall read_webhook(const YamlNode& webhook) const {
+    pb::HttpCall call;
+    call.set_url(text(*url_of(webhook, {"url", "headers"}, "webhook")));
+    for (const auto& [name, value] : headers_of(webhook)) call.add_headers(name->text + ": " + text(*value));
+    at(place(webhook), [&] { check_call(call); });
+    return call;
+  }
+
  private:
   void check_name(const YamlNode& name, std::string_view what) const {
     if (looks_like_name(name.text) && name.text.size() <= limits::name_bytes) return;
@@ -191,14 +199,6 @@ class StepReader : YamlFields {
     return command;
   }
 
-  pb::HttpCall read_webhook(const YamlNode& webhook) const {
-    pb::HttpCall call;
-    call.set_url(text(*url_of(webhook, {"url", "headers"}, "webhook")));
-    for (const auto& [name, value] : headers_of(webhook)) call.add_headers(name->text + ": " + text(*value));
-    at(place(webhook), [&] { check_call(call); });
-    return call;
-  }
-
   void read_variables(const YamlNode& env, Recipe& recipe) const {
     for (const auto& [name, value] : entries(env, "env")) {
       if (!looks_like_name(name->text)) refuse(place(*name), R"("{}" cannot name a variable. Rename it.)", name->text);
@@ -238,6 +238,11 @@ class StepReader : YamlFields {
 
 std::vector<StepOutline> read_steps(const std::string& file, const YamlNode& root, Graph& graph) {
   return StepReader(file, graph).read(root);
+}
+
+pb::HttpCall read_webhook(const std::string& file, const YamlNode& webhook) {
+  Graph unused;
+  return StepReader(file, unused).read_webhook(webhook);
 }
 
 }  // namespace taskbag::workflow

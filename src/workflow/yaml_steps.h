@@ -30,4 +30,7 @@ struct StepOutline {
 // the steps in the same order.
 std::vector<StepOutline> read_steps(const std::string& file, const YamlNode& root, Graph& graph);
 
+// What stands under "webhook:".
+pb::HttpCall read_webhook(const std::string& file, const YamlNode& webhook);
+
 }  // namespace taskbag::workflow

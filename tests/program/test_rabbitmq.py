@@ -8,6 +8,7 @@ from contextlib import ExitStack
 
 import pytest
 from harness import PATIENCE, ROOT, TASKBAG, until
+from web import Web, new_token, start_gateway
 
 from bench.ports import LOOPBACK, free_ports
 from bench.rabbitmq import Broker, Installation
@@ -207,3 +208,12 @@ def test_a_refused_login_is_explained_and_not_waited_out(bag, rabbit, url_of, wo
     for process in (caller, bag.spawn(CALCULATOR, "serve", env=env)):
         assert process.wait() != 0
         assert words in process.stderr and "SECRET" not in process.stderr and ":guest" not in process.stderr
+
+
+def test_a_gateway_calls_only_the_interfaces_that_a_token_names(bag, channel):
+    exact, starred = (new_token(bag, scope, options=["--tokens", "tokens"]) for scope in (f"call:{QUEUE}", "call:*"))
+    web = Web(start_gateway(bag, "--tokens", "tokens"), exact)
+    serve(bag, channel, CALCULATOR, "serve")
+    assert web.post(f"/v1/calls/{QUEUE}/add", json=[2, 3], status=200).json == {"result": 5}
+    web.post("/v1/calls/rides/add", json=[2, 3], token=starred, status=403)
+    web.get("/openapi.json", token=None)

@@ -10,8 +10,8 @@
 #include "os/clock.h"
 #include "os/text.h"
 #include "server/bag_lock.h"
-#include "view/json.h"
 #include "view/layout.h"
+#include "view/machine_view.h"
 
 namespace taskbag::cli {
 
@@ -51,8 +51,6 @@ Survey survey_of(const Address& address) {
   return {access, nodes};
 }
 
-Json node_json(const pb::Node& node) { return Json::object().set("name", node.name()).set("address", node.address()); }
-
 std::string start_line(const pb::Node& node, const fs::path& directory) {
   return fmt::format("  taskbag server --dir {}    # on {}\n", shell_word(directory.string()),
                      net::Endpoint::parse(node.address()).host);
@@ -78,13 +76,6 @@ Exit init(const Arguments& arguments, Console& console, const Words& addresses) 
   advise_on_count(root.nodes, console);
   if (arguments.json()) console.out(Json::object().set("nodes", list).set("access", access).line());
   return Exit::ok;
-}
-
-std::string_view role_of(const Survey& survey, const pb::Node& node) {
-  const pb::NodeStatus* status = survey.status_of(node);
-  if (status == nullptr) return "down";
-  if (const auto leader = survey.leader(); leader && cluster::is_same(*leader, node)) return "leader";
-  return status->role() == pb::NodeStatus::CANDIDATE ? "candidate" : "follower";
 }
 
 // Empty if the replicas are shown to be the same.
@@ -123,23 +114,20 @@ Exit status(const Arguments& arguments, Console& console, const Words& /*none*/)
   std::vector<Row> rows{{"NODE", "ROLE", "ADDRESS", "EPOCH", "SEQUENCE", "ETCD TERM", verifies ? "HASH" : "", ""}};
   Json list = Json::array();
   for (const pb::Node& node : survey.nodes()) {
-    Json entry = node_json(node).set("role", role_of(survey, node));
-    Row& row = rows.emplace_back(Row{printable(node.name()), std::string(role_of(survey, node)), node.address()});
+    Row& row = rows.emplace_back(Row{printable(node.name()), std::string(survey.role_of(node)), node.address()});
     const pb::NodeStatus* seen = survey.status_of(node);
-    const pb::NodeStatus facts = seen ? *seen : pb::NodeStatus();
+    pb::NodeStatus facts = seen ? *seen : pb::NodeStatus();
     const auto digest = digests.find(node.address());
     const bool has_digest = digest != digests.end();
-    for (const auto& [key, number] : {std::pair("epoch", facts.epoch()),
-                                      std::pair("sequence", has_digest ? digest->second.sequence() : facts.sequence()),
-                                      std::pair("etcd_term", facts.etcd_term())}) {
-      entry.set(key, seen ? Json(number) : Json());
+    if (has_digest) facts.set_sequence(digest->second.sequence());
+    for (const std::uint64_t number : {facts.epoch(), facts.sequence(), facts.etcd_term()}) {
       row.push_back(seen ? std::to_string(number) : "-");
     }
     const std::string hash = has_digest ? fmt::format("{:016x}", digest->second.hash()) : "";
-    const std::string trouble = survey.trouble_of(node);
-    row.insert(row.end(), {hash, printable(trouble)});
+    row.insert(row.end(), {hash, printable(survey.trouble_of(node))});
+    Json entry = node_json(node, survey.role_of(node), seen ? &facts : nullptr, survey.trouble_of(node));
     if (verifies) entry.set("hash", has_digest ? Json(hash) : Json());
-    list.add(entry.set("trouble", trouble.empty() ? Json() : Json(trouble)));
+    list.add(entry);
   }
   const std::optional<pb::Node> leader = survey.leader();
   const std::string problem = !leader    ? "No node leads. A majority of them must be up, and reach each other."

@@ -48,7 +48,7 @@ void offer(const Command& command, const std::vector<std::string>& before, bool 
              (option.key() == word || option.names.starts_with(word + ","));
     });
   };
-  Arguments for_names{.values = {{"--names", {""}}}};
+  Arguments for_names{{.values = {{"--names", {""}}}}};
   std::size_t positionals = 0;
   for (auto word = before.begin() + 1; word != before.end(); ++word) {
     const auto option = takes_value(*word);

@@ -52,7 +52,7 @@ std::uint32_t chosen_states(const Arguments& arguments) {
     names.emplace_back(state_name(static_cast<pb::State>(state)));
   std::uint32_t states = 0;
   for (const std::string& typed : arguments.list("--state")) {
-    const std::string name = Arguments{.values = {{"--state", {typed}}}}.choice("--state", names);
+    const std::string name = workflow::Options{.values = {{"--state", {typed}}}}.choice("--state", names);
     states |= 1U << static_cast<unsigned>(std::ranges::find(names, name) - names.begin());
   }
   return states;

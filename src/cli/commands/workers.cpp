@@ -2,34 +2,12 @@
 #include "cli/command.h"
 #include "cli/host.h"
 #include "client/session.h"
-#include "view/json.h"
 #include "view/layout.h"
+#include "view/machine_view.h"
 
 namespace taskbag::cli {
 
 namespace {
-
-Json resources_json(const bag::Resources::List& resources) {
-  Json amounts = Json::object();
-  for (const pb::Resource& resource : resources) amounts.set(resource.name(), resource.amount());
-  return amounts;
-}
-
-Json workers_json(const pb::Workers& workers) {
-  Json list = Json::array();
-  for (const pb::Workers::Worker& worker : workers.workers()) {
-    const pb::Holder& holder = worker.holder();
-    Json entry = Json::object();
-    entry.set("name", holder.name())
-        .set("state", worker.state())
-        .set("pid", holder.pid() != 0 ? Json(holder.pid()) : Json());
-    entry.set("slots", bag::Resources(holder.resources())[bag::Resources::cores]).set("running", worker.running());
-    entry.set("resources", resources_json(holder.resources())).set("used", resources_json(worker.used()));
-    entry.set("group", holder.group().empty() ? Json() : Json(holder.group()));
-    list.add(entry.set("queues", Json::array_of(worker.queues())));
-  }
-  return Json::object().set("workers", list);
-}
 
 std::string workers_table(const pb::Workers& workers) {
   std::vector<Row> rows{{"WORKER", "GROUP", "STATE", "RUNNING", "OFFERS", "USES"}};

@@ -1,4 +1,4 @@
-#include "cli/arguments.h"
+#include "workflow/options.h"
 
 #include <algorithm>
 #include <charconv>
@@ -6,19 +6,20 @@
 
 #include "os/clock.h"
 #include "os/text.h"
+#include "workflow/refusal.h"
 #include "workflow/spelling.h"
 
-namespace taskbag::cli {
+namespace taskbag::workflow {
 
 namespace {
 
 template <class Parser>
-auto parsed(const Arguments& arguments, std::string_view key, Parser parse) -> std::optional<decltype(parse(""))> {
-  if (!arguments.has(key)) return std::nullopt;
+auto parsed(const Options& options, std::string_view key, Parser parse) -> std::optional<decltype(parse(""))> {
+  if (!options.has(key)) return std::nullopt;
   try {
-    return parse(arguments.text(key));
+    return parse(options.text(key));
   } catch (const Error& error) {
-    refuse("{}: {}", key, error.what());
+    refuse("{}: {}", options.label(key), error.what());
   }
 }
 
@@ -36,31 +37,37 @@ std::int64_t parse_integer(std::string_view text, std::int64_t least, std::int64
   refuse(R"("{}" is not a whole number from {} to {}.)", text, least, most);
 }
 
-std::vector<std::string> Arguments::list(std::string_view key) const {
+std::string Options::label(std::string_view key) const {
+  std::string name(key.substr(are_fields ? 2 : 0));
+  if (are_fields) std::ranges::replace(name, '-', '_');
+  return name;
+}
+
+std::vector<std::string> Options::list(std::string_view key) const {
   return has(key) ? values.find(key)->second : std::vector<std::string>();
 }
 
-std::string Arguments::text(std::string_view key, std::string_view fallback) const {
+std::string Options::text(std::string_view key, std::string_view fallback) const {
   return has(key) ? values.find(key)->second.back() : std::string(fallback);
 }
 
-std::string Arguments::choice(std::string_view key, const std::vector<std::string>& choices) const {
-  std::string chosen = workflow::fold_case(text(key, choices.front()));
+std::string Options::choice(std::string_view key, const std::vector<std::string>& choices) const {
+  std::string chosen = fold_case(text(key, choices.front()));
   if (std::ranges::count(choices, chosen) > 0) return chosen;
-  refuse(R"({} cannot be "{}". {})", key, text(key), workflow::suggest(chosen, choices));
+  refuse(R"({} cannot be "{}". {})", key, text(key), suggest(chosen, choices));
 }
 
-void Arguments::refuse_any(std::initializer_list<std::string_view> keys, std::string_view reason) const {
+void Options::refuse_any(std::initializer_list<std::string_view> keys, std::string_view reason) const {
   for (const std::string_view key : keys) {
     if (has(key)) refuse("{} {}", key, reason);
   }
 }
 
-std::optional<std::int64_t> Arguments::integer(std::string_view key, std::int64_t least, std::int64_t most) const {
+std::optional<std::int64_t> Options::integer(std::string_view key, std::int64_t least, std::int64_t most) const {
   return parsed(*this, key, [&](std::string_view typed) { return parse_integer(typed, least, most); });
 }
 
-std::optional<double> Arguments::real(std::string_view key) const {
+std::optional<double> Options::real(std::string_view key) const {
   return parsed(*this, key, [](std::string_view typed) {
     double number = 0;
     if (read_whole(typed, number) && std::isfinite(number) && number >= 0) return number;
@@ -68,9 +75,9 @@ std::optional<double> Arguments::real(std::string_view key) const {
   });
 }
 
-std::optional<std::uint64_t> Arguments::size(std::string_view key) const { return parsed(*this, key, os::parse_size); }
+std::optional<std::uint64_t> Options::size(std::string_view key) const { return parsed(*this, key, os::parse_size); }
 
-std::optional<Duration> Arguments::duration(std::string_view key, Duration least) const {
+std::optional<Duration> Options::duration(std::string_view key, Duration least) const {
   return parsed(*this, key, [&](std::string_view typed) {
     const Duration duration = os::parse_duration(typed);
     if (duration < least) refuse("It must be at least {}.", os::format_duration(least));
@@ -78,8 +85,8 @@ std::optional<Duration> Arguments::duration(std::string_view key, Duration least
   });
 }
 
-std::optional<Time> Arguments::time(std::string_view key) const {
+std::optional<Time> Options::time(std::string_view key) const {
   return parsed(*this, key, [](std::string_view typed) { return os::parse_time(typed, os::now()); });
 }
 
-}  // namespace taskbag::cli
+}  // namespace taskbag::workflow
