@@ -168,7 +168,8 @@ def test_a_lease_needs_the_right_to_its_own_queue(bag):
 
 
 @pytest.mark.parametrize("path, field", [
-    ("leases?count=0", "count"), ("leases?count=1001", "count"), ("leases?wait=6m", "wait"), ("leases?lease=0", "lease"),
+    ("leases?count=0", "count"), ("leases?count=1001", "count"), ("leases?wait=6m", "wait"),
+    ("leases?lease=0", "lease"), ("leases?lease=soon", "lease"),
     ("leases?lease=25h", "lease"), ("leases/x/finish", "lease"), ("leases/0000000000000000-1-1/finish", "lease"),
     ("leases/00000000000000ab-1/fail", "lease"), ("leases/00000000000000ab-1-4294967297/extend", "lease"),
 ])

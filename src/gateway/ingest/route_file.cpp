@@ -35,6 +35,7 @@ class RouteReader : workflow::YamlFields {
       refuse(where, R"(there are no routes. Write "routes:", and below it a list of them, each from "- path:".)");
     }
     std::vector<Route> all;
+    all.reserve(list->items.size());
     for (const YamlNode* item : list->items) all.push_back(route(*item));
     return all;
   }

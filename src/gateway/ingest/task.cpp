@@ -42,7 +42,7 @@ std::optional<Field::Bound> measure(const Field& field, const Token& value) {
   return real != nullptr && std::isfinite(*real) && field.type == Type::number ? std::optional(*real) : std::nullopt;
 }
 
-const Token& checked(const Field& field, const Token& value) {
+Token checked(const Field& field, const Token& value) {
   const std::optional<Field::Bound> size = measure(field, value);
   if (size && *size >= field.least.value_or(*size) && *size <= field.most.value_or(*size)) return value;
   throw http::Refusal(400, fmt::format(R"("{}" must be {}.)", field.name, rule_in_words(field)), field.name);
