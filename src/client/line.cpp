@@ -98,6 +98,7 @@ void Line::receive(std::string_view frame) {
   if (!std::exchange(is_up_, true)) {
     up_since_ = os::uptime();
     slow_dials_ = 0;
+    received_at_beat_.reset();
     pace_.pulse == Duration() ? timer_.cancel() : timer_.after(pace_.pulse);
   }
   if (reply.id() == 0 && reply.kind_case() == pb::Reply::KIND_NOT_SET) return;
@@ -119,6 +120,11 @@ void Line::closed(const std::string& fault) {
 
 void Line::on_timer() {
   if (!link_) return dial();
+  // A server that has begun the handshake is busy rather than gone, and to dial again is to join the end of its queue.
+  if (!is_up_ && link_->bytes_received() > 0 && !received_at_beat_) {
+    received_at_beat_ = link_->bytes_received();
+    return timer_.after(longest_dial);
+  }
   if (!is_up_ || received_at_beat_ == link_->bytes_received()) {
     if (!is_up_ && link_->bytes_sent() > 0) ++slow_dials_;
     return go_down(unreachable("is silent"));

@@ -211,6 +211,8 @@ std::optional<pb::Scope> Tls::proven_scope() const {
   return state_->is_proven ? std::optional(state_->scope) : std::nullopt;
 }
 
+bool Tls::has_shown_key() const { return ::SSL_session_reused(state_->ssl.get()) == 1; }
+
 std::string_view Tls::fault() const { return state_->fault; }
 
 }  // namespace taskbag::net

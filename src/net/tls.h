@@ -29,6 +29,8 @@ class Tls {
 
   // The scope of the key, once the other end has proved it.
   std::optional<pb::Scope> proven_scope() const;
+  // At a server: the first message was made with the key. That is not yet proof, since it may be a copy.
+  bool has_shown_key() const;
   // Empty while all is well. Else the rest of a sentence about the other end.
   std::string_view fault() const;
 

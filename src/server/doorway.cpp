@@ -1,6 +1,7 @@
 #include "server/doorway.h"
 
 #include <fmt/core.h>
+#include <poll.h>
 
 #include <algorithm>
 #include <list>
@@ -19,9 +20,17 @@ using namespace std::chrono_literals;
 
 // No stranger is evicted younger than this, or a crowd of real clients would only push each other out.
 constexpr Duration least_stay = 200ms;
+// To evict one whose handshake is half done wastes it, and under load none might ever be finished.
+constexpr Duration least_stay_with_key = 3s;
 constexpr int newcomers_per_turn = 32;
 // One who has this much to read is not reading.
 constexpr std::size_t largest_backlog = 1 * MiB;
+
+// Its first message is still there to be read, and would cost a key exchange.
+bool has_given_up(const os::Fd& socket) {
+  pollfd closed{.fd = socket.get(), .events = POLLRDHUP};
+  return ::poll(&closed, 1, 0) > 0;
+}
 
 bool has_same_nodes(const pb::NodeStatus& one, const pb::NodeStatus& other) {
   return std::ranges::equal(one.nodes(), other.nodes(), [](const pb::Node& left, const pb::Node& right) {
@@ -109,6 +118,7 @@ class Doorway::State {
       accept_again_.after(100ms);
     }
     if (!peer.socket) return false;
+    if (is_remote && has_given_up(peer.socket)) return true;
     Room& room = is_remote ? strangers_ : neighbours_;
     const auto guest = room.insert(room.end(), {&room, {.pid = peer.pid, .is_remote = is_remote}, os::uptime()});
     const auto on_close = [guest](const std::string& fault) {
@@ -129,8 +139,11 @@ class Doorway::State {
 
   bool make_room() {
     if (strangers_.size() < limits::strangers) return true;
-    if (os::uptime() - strangers_.front().arrived >= least_stay) {
-      strangers_.pop_front();
+    const auto overstayer = std::ranges::find_if(strangers_, [now = os::uptime()](const Guest& guest) {
+      return now - guest.arrived >= (guest.link->tls()->has_shown_key() ? least_stay_with_key : least_stay);
+    });
+    if (overstayer != strangers_.end()) {
+      remove(overstayer);
       return true;
     }
     tcp_->reading(false);
