@@ -1,11 +1,10 @@
 #pragma once
 
 #include <cstdint>
-#include <map>
 #include <optional>
 #include <set>
 #include <string>
-#include <vector>
+#include <unordered_map>
 
 #include "bag/bag.h"
 #include "dispatch/shortlist.h"
@@ -62,7 +61,7 @@ class Pool {
   std::set<ClientId> touched_;
   std::set<ClientId> hidden_;
   std::set<ClientId> ahead_;
-  std::map<ClientId, Member> members_;
+  std::unordered_map<ClientId, Member> members_;
   std::set<std::pair<std::string, ClientId>> names_;
   std::int64_t shared_cores_ = 0;
   Shortlist by_room_;

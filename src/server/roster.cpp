@@ -85,8 +85,12 @@ void Roster::disconnect(ClientId client) {
 
 void Roster::allow(ClientId client, Duration time, bool connected) {
   const Duration deadline = os::uptime() + time;
-  deadlines_.erase({std::exchange(present_[client], {deadline, connected}).deadline, client});
-  deadlines_.emplace(deadline, client);
+  Presence& presence = present_[client];
+  presence.deadline = deadline;
+  presence.connected = connected;
+  if (deadline >= presence.look_at) return;
+  looks_.erase({std::exchange(presence.look_at, deadline), client});
+  looks_.emplace(deadline, client);
   check_by(deadline);
 }
 
@@ -99,7 +103,7 @@ void Roster::check_by(Duration deadline) {
 void Roster::dismiss(ClientId client) {
   const auto presence = present_.extract(client);
   if (!presence) return;
-  deadlines_.erase({presence.mapped().deadline, client});
+  looks_.erase({presence.mapped().look_at, client});
   awaited_.erase(client);
   workers_.lapse(client);
   queues_.lapse(client);
@@ -127,10 +131,12 @@ void Roster::dismiss_overdue() {
   const Duration now = os::uptime();
   // If it is this server that was paused or busy, their heartbeats may be waiting to be read.
   const bool was_away = now - std::exchange(next_check_, Duration::max()) > 250ms;
-  while (!deadlines_.empty() && deadlines_.begin()->first <= now) {
-    const ClientId id = deadlines_.begin()->second;
-    if (was_away || is_excused(id, now)) {
-      allow(id, limits::rejoin, present_.at(id).connected);
+  while (!looks_.empty() && looks_.begin()->first <= now) {
+    const ClientId id = looks_.extract(looks_.begin()).value().second;
+    Presence& presence = present_.at(id);
+    presence.look_at = Duration::max();
+    if (presence.deadline > now || was_away || is_excused(id, now)) {
+      allow(id, presence.deadline > now ? presence.deadline - now : limits::rejoin, presence.connected);
       continue;
     }
     const pb::Holder& holder = context_.bag().holder(id)->profile;
@@ -138,7 +144,7 @@ void Roster::dismiss_overdue() {
     dismiss(id);
     context_.switchboard.hang_up(id);
   }
-  if (!deadlines_.empty()) check_by(deadlines_.begin()->first);
+  if (!looks_.empty()) check_by(looks_.begin()->first);
   context_.wake();
 }
 

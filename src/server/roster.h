@@ -1,7 +1,7 @@
 #pragma once
 
-#include <map>
 #include <set>
+#include <unordered_map>
 
 #include "server/context.h"
 #include "server/queue_service.h"
@@ -33,6 +33,7 @@ class Roster {
   struct Presence {
     Duration deadline{};
     bool connected = false;
+    Duration look_at = Duration::max();  // No later than the deadline, which moves too often to be kept in order.
   };
 
   void enrol(ClientId client, pb::Holder holder);
@@ -44,8 +45,8 @@ class Roster {
   Context& context_;
   WorkerService& workers_;
   QueueService& queues_;
-  std::map<ClientId, Presence> present_;
-  std::set<std::pair<Duration, ClientId>> deadlines_;
+  std::unordered_map<ClientId, Presence> present_;
+  std::set<std::pair<Duration, ClientId>> looks_;
   std::set<ClientId> awaited_;  // They were with the last server, and have yet to come to this one.
   std::size_t returned_ = 0;
   Duration crowd_until_{};

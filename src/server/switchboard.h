@@ -2,10 +2,10 @@
 
 #include <deque>
 #include <functional>
-#include <map>
 #include <optional>
 #include <set>
 #include <string>
+#include <unordered_map>
 #include <vector>
 
 #include "net/link.h"
@@ -81,7 +81,7 @@ class Switchboard {
   const Ledger& ledger_;
   pb::Welcome welcome_;
   Handlers handlers_;
-  std::map<ClientId, std::unique_ptr<Connection>> connections_;
+  std::unordered_map<ClientId, std::unique_ptr<Connection>> connections_;
   std::set<Connection*> holding_;
   std::set<Connection*> waiting_;
   net::Timer reassure_;
