@@ -21,6 +21,7 @@ rabbitmq_packages=(
   rabbitmq-server erlang-{asn1,base,crypto,eldap,inets,mnesia,os-mon,parsetools,public-key,runtime-tools,ssl}
   erlang-{syntax-tools,tools,xmerl}
 )
+slurm_packages=(slurmctld slurmd slurm-client slurm-wlm-basic-plugins munge libmunge2 libhwloc15 liblua5.1-0)
 # What the benchmarks and the unpacked peers run on.
 bench_packages=(
   python3 make perl procps time wrk libpcre2-8-0
@@ -92,6 +93,12 @@ unpack_haproxy() {
   if command -v dpkg-query > /dev/null &&
     unpack "$1/haproxy" haproxy liblua5.3-0 libopentracing-c-wrapper0 libopentracing1; then return; fi
   echo "dev: going on without HAProxy, whose tests will be skipped" >&2
+}
+
+# Installing Slurm or MUNGE would start services. The tests look for both under slurm/ in the build DIRECTORY.
+unpack_slurm() {
+  if command -v dpkg-query > /dev/null && unpack "$1/slurm" "${slurm_packages[@]}"; then return; fi
+  echo "dev: going on without Slurm, whose tests will be skipped" >&2
 }
 
 # fetch_from_conda DIRECTORY PACKAGE[=VERSION] does nothing without micromamba, or if the package's program is there.

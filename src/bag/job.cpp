@@ -133,7 +133,7 @@ void Job::record(const pb::Record::Outcome& outcome, Time now) {
   if (reported == pb::WAITING) --state.attempt;
   if (reported == pb::FAILED) ++state.failures;
   if (reported == pb::TIMED_OUT) ++state.timeouts;
-  if (reported == pb::LOST) ++state.losses;
+  if (reported == pb::LOST && outcome.result().cause() != pb::ALLOCATION_ENDED) ++state.losses;
   if (reported == pb::OK) {
     set_state(task, pb::OK);
     accept(task, std::move(additions), now);

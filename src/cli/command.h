@@ -65,6 +65,7 @@ Command token_command();
 Command cluster_command();
 Command worker_command();
 Command workers_command();
+Command fleet_command();
 Command backup_command();
 Command restore_command();
 Command bench_command();

@@ -8,6 +8,7 @@
 #include "cluster/founding.h"
 #include "cluster/member.h"
 #include "cluster/node.h"
+#include "fleet/keeper.h"
 #include "net/access.h"
 #include "os/text.h"
 #include "taskbag/limits.h"
@@ -206,6 +207,12 @@ Exit run_node(const Arguments& arguments, Console& console, const server::Option
   Course course(config, console);
   cluster::NodeOptions node_options = options_for(config, options, course);
   node_options.listen = endpoint;
+  std::optional<fleet::Keeper> keeper;
+  node_options.on_leading = [&](bool leads) {
+    keeper.reset();
+    const Address own{.access = net::access_path(config.directory)};
+    if (leads) keeper.emplace(fleet::Keeper::Options{.address = own, .has_port = true, .on_notice = options.on_notice});
+  };
   console.notice(waiting_text(config));
   std::optional<cluster::Member> member;
   std::optional<BeforeSignalExit> member_stopper;

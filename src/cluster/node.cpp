@@ -188,6 +188,7 @@ struct Node::State {
     set_role(Role::LEADER);
     core.emplace(loop, lock, options.server, doorway, std::move(replica), std::move(archive), [] {});
     note_leader(status.name(), status.epoch());
+    if (options.on_leading) options.on_leading(true);
   }
 
   // What was not durable has been told to nobody, so it is simply dropped.
@@ -196,6 +197,7 @@ struct Node::State {
     set_role(Role::FOLLOWER);
     core.reset();
     leadership.reset();
+    if (options.on_leading) options.on_leading(false);
     election = Election(status.name(), os::uptime());
     election.yield_until(os::uptime() + (peers.empty() ? Duration{} : rest_after_leading));
     if (!is_stopping) follow();

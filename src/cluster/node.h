@@ -27,6 +27,7 @@ struct NodeOptions {
   // Optional, and called by run(): once it knows of a leader for the first time, and whenever the nodes change.
   std::function<void()> on_ready;
   std::function<void(const std::vector<pb::Node>&)> on_nodes;
+  std::function<void(bool)> on_leading;  // The same, when it begins and ceases to lead.
 };
 
 // One of the servers of a bag in etcd: a hot standby that leads once it has won an election.

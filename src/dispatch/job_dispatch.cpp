@@ -30,6 +30,7 @@ void JobDispatch::withdraw(ClientId worker) {
 
 void JobDispatch::observe(const bag::Job& job, ClientId worker, const pb::Result& result) {
   pool_.touch(worker);
+  if (result.cause() == pb::ALLOCATION_ENDED) return;  // It says nothing of how long the job's tasks take.
   probation_.observe(job.id(), worker, result);
   ranking_.observe(job, result);
 }
@@ -45,15 +46,19 @@ void JobDispatch::follow(const bag::Bag& bag, std::set<JobId> changed) {
     for (const auto& [id, job] : bag.jobs()) changed.insert(id);
   }
   for (const JobId id : changed) {
-    if (bag.job(id) == nullptr || bag.job(id)->ended()) probation_.forget(id);
-    ranking_.update(bag, id, probation_.bars_any(id));
+    if (bag.job(id) == nullptr || bag.job(id)->ended()) {
+      probation_.forget(id);
+      wall_time_.forget(id);
+    }
+    ranking_.update(bag, id, probation_.bars_any(id) || wall_time_.has_barred(id));
   }
+  wall_time_.set_time(bag.now());
   pool_.refresh(bag);
   ranking_.set_pool(pool_.shared_cores());
   std::erase_if(claims_, [&](const auto& entry) {
     const bag::Job* job = bag.job(entry.second.job);
-    return job == nullptr || !admits(*job, {entry.first, bag.holder(entry.first)}) ||
-           std::ranges::count(open_policies(*job), entry.second.policy) == 0;
+    return job == nullptr || std::ranges::count(open_policies(*job), entry.second.policy) == 0 ||
+           !admits(*job, job->most_urgent(entry.second.policy), {entry.first, bag.holder(entry.first)});
   });
 }
 
@@ -61,9 +66,14 @@ void JobDispatch::assign(const bag::Bag& bag, const std::set<JobId>& changed, co
   follow(bag, changed);
   if (bag.runnable_jobs().empty()) return;
 
-  Line line;
-  ranking_.take_turns(
-      bag, [&] { return pool_.has_free_core(); }, [&](const bag::Job& job) { return fill(bag, job, line, grant); });
+  for (bool is_done = false; !is_done;) {
+    Line line;
+    ranking_.take_turns(
+        bag, [&] { return pool_.has_free_core(); }, [&](const bag::Job& job) { return fill(bag, job, line, grant); });
+    const std::set<JobId> barred = wall_time_.take_newly_barred();
+    for (const JobId id : barred) ranking_.update(bag, id, true);
+    is_done = barred.empty();
+  }
   if (ranking_.has_quick_jobs()) prefetch_all(bag, grant);
 }
 
@@ -94,9 +104,14 @@ bool JobDispatch::admits(const bag::Job& job, const Opening& opening) const {
   return may_use(job, opening.id, *opening.worker) && !probation_.bars(job.id(), opening.id);
 }
 
+bool JobDispatch::admits(const bag::Job& job, TaskIndex task, const Opening& opening) const {
+  return admits(job, opening) && wall_time_.allows(ranking_, job, task, *opening.worker);
+}
+
 bool JobDispatch::wants(const bag::Job& job, const Opening& opening) const {
   return admits(job, opening) && std::ranges::any_of(candidates(job), [&](const auto& task) {
-           return opening.worker->resources.covers(job.needs(task.second));
+           return opening.worker->resources.covers(job.needs(task.second)) &&
+                  wall_time_.allows(ranking_, job, task.first, *opening.worker);
          });
 }
 
@@ -118,16 +133,17 @@ bool JobDispatch::fits_now(const bag::Bag& bag, const bag::Job& job, const Resou
   return free.covers(needs);
 }
 
-std::optional<ClientId> JobDispatch::find_room(const bag::Bag& bag, const bag::Job& job, const Resources& needs) const {
+std::optional<ClientId> JobDispatch::find_room(const bag::Bag& bag, const bag::Job& job, TaskIndex task) const {
+  const Resources& needs = job.needs(job.tasks().policy(task));
   return pool_.roomiest(job, needs, [&](ClientId id) {
     const Opening opening{id, bag.holder(id)};
-    return admits(job, opening) && fits_now(bag, job, needs, opening);
+    return admits(job, task, opening) && fits_now(bag, job, needs, opening);
   });
 }
 
 bool JobDispatch::fill(const bag::Bag& bag, const bag::Job& job, Line& line, const Grant& grant) {
   for (const auto& [task, policy] : candidates(job)) {
-    const std::optional<ClientId> best = find_room(bag, job, job.needs(policy));
+    const std::optional<ClientId> best = find_room(bag, job, task);
     if (!best) {
       claim(bag, job, policy);
       line.emplace_back(&job, policy);
@@ -155,8 +171,9 @@ bool JobDispatch::is_claimed_for(const bag::Bag& bag, const bag::Job& job, std::
 void JobDispatch::claim(const bag::Bag& bag, const bag::Job& job, std::uint32_t policy) {
   if (std::ranges::any_of(claims_, [&](const auto& entry) { return is_claimed_for(bag, job, policy, entry.first); }))
     return;
-  const auto worker = pool_.large_enough(
-      job, job.needs(policy), [&](ClientId id) { return !claims_.contains(id) && admits(job, {id, bag.holder(id)}); });
+  const auto worker = pool_.large_enough(job, job.needs(policy), [&](ClientId id) {
+    return !claims_.contains(id) && admits(job, job.most_urgent(policy), {id, bag.holder(id)});
+  });
   if (worker) claims_[*worker] = {job.id(), policy, job.needs(policy), bag.holder(*worker)->tasks};
 }
 
@@ -166,8 +183,9 @@ bool JobDispatch::prefetch(const bag::Bag& bag, const bag::Job& job, const Pool:
   if (tasks.empty()) return false;
   const auto [task, policy] = tasks.front();
   const auto depth = static_cast<double>(ranking_.prefetch_depth(job));
-  const auto best = pool_.least_ahead(job, job.needs(policy), depth,
-                                      [&](ClientId id) { return is_spare(id) && admits(job, {id, bag.holder(id)}); });
+  const auto best = pool_.least_ahead(job, job.needs(policy), depth, [&, task = task](ClientId id) {
+    return is_spare(id) && admits(job, task, {id, bag.holder(id)});
+  });
   if (!best) return false;
   grant(job, task, *best);
   pool_.touch(*best);
@@ -186,7 +204,7 @@ std::vector<ClientId> JobDispatch::hoarders(const bag::Bag& bag) {
     if (job.state(lease.second).state != pb::WAITING) return false;
     const std::uint32_t policy = job.tasks().policy(lease.second);
     const auto [known, is_new] = has_room.try_emplace({job.id(), policy});
-    if (is_new) known->second = find_room(bag, job, job.needs(policy)).has_value();
+    if (is_new) known->second = find_room(bag, job, lease.second).has_value();
     return known->second;
   };
   std::vector<ClientId> hoarders;

@@ -11,6 +11,7 @@
 #include "dispatch/pool.h"
 #include "dispatch/probation.h"
 #include "dispatch/ranking.h"
+#include "dispatch/wall_time.h"
 
 namespace taskbag::dispatch {
 
@@ -59,10 +60,11 @@ class JobDispatch {
   using Line = std::vector<std::pair<const bag::Job*, std::uint32_t>>;
 
   bool admits(const bag::Job& job, const Opening& opening) const;
+  bool admits(const bag::Job& job, TaskIndex task, const Opening& opening) const;
   bool wants(const bag::Job& job, const Opening& opening) const;
   bool fits_now(const bag::Bag& bag, const bag::Job& job, const bag::Resources& needs, const Opening& opening) const;
-  // The worker that should start a task with these needs now.
-  std::optional<ClientId> find_room(const bag::Bag& bag, const bag::Job& job, const bag::Resources& needs) const;
+  // The worker that should start this task now.
+  std::optional<ClientId> find_room(const bag::Bag& bag, const bag::Job& job, TaskIndex task) const;
   void follow(const bag::Bag& bag, std::set<JobId> changed);
   bool is_claimed_for(const bag::Bag& bag, const bag::Job& job, std::uint32_t policy, ClientId worker) const;
   bool fill(const bag::Bag& bag, const bag::Job& job, Line& line, const Grant& grant);
@@ -77,6 +79,7 @@ class JobDispatch {
   std::size_t slow_kinds_ = 0;  // At the last prefetch.
   Ranking ranking_;
   Probation probation_;
+  WallTime wall_time_;
 };
 
 }  // namespace taskbag::dispatch

@@ -90,6 +90,11 @@ void Ranking::count_in_group(const Entry& entry, Level& level, int sign) {
   usual_runtimes_ = std::max(usual_runtimes_ + (sign * entry.usual_runtime), 0.0);
 }
 
+std::optional<double> Ranking::runtime(JobId job) const {
+  const auto found = entries_.find(job);
+  return found == entries_.end() ? std::nullopt : found->second.pace.runtime();
+}
+
 void Ranking::observe(const bag::Job& job, const pb::Result& result) {
   if (const auto found = entries_.find(job.id()); found != entries_.end()) {
     found->second.unbooked += found->second.pace.observe(job, result);

@@ -40,6 +40,8 @@ class Ranking {
   bool has_quick_jobs() const { return quick_jobs_ > 0; }
 
   std::int64_t prefetch_depth(const bag::Job& job) const;
+  // Of the job's latest tasks, in seconds.
+  std::optional<double> runtime(JobId job) const;
   // Sets the share and the projected end.
   void project(const bag::Bag& bag, const bag::Job& job, Time now, pb::JobSummary& summary) const;
 

@@ -28,6 +28,7 @@ std::int64_t retry_time(const bag::Job& job, const pb::Result& result, Time now)
     case pb::TIMED_OUT:
       return after_backoff(task.timeouts, spec.has_timeout_retries() ? spec.timeout_retries() : retries, now);
     case pb::LOST:
+      if (result.cause() == pb::ALLOCATION_ENDED) return result.is_final() ? 0 : to_micros(now);
       return at_once(task.losses, spec.has_lost_retries() ? spec.lost_retries() : limits::losses - 1, now);
     default:
       return 0;

@@ -158,7 +158,7 @@ std::string own_slurm_job() {
 }
 
 std::optional<Duration> slurm_time_left() {
-  // Slurm sets this from 23.02 on. For a job without a limit it is a year ahead.
+  // Newer versions of Slurm set this, which spares their controller a question.
   if (const char* end = std::getenv("SLURM_JOB_END_TIME"); end != nullptr && os::first_number(end)) {
     return Time(std::chrono::seconds(*os::first_number(end))) - os::now();
   }

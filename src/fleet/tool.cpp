@@ -146,7 +146,7 @@ void Tools::run(const Invocation& invocation, Done done) {
     run.errors = memory_file();
     run.pid = spawn(invocation, run.output, run.errors);
   } catch (const Error& error) {
-    run.outcome.failure = error.what();
+    run.outcome = {.failure = error.what(), .never_ran = true};
   }
 }
 

@@ -21,7 +21,8 @@ struct Invocation {
 struct Outcome {
   std::string failure;  // In the tool's own words. Empty if it succeeded.
   std::string output;
-  bool timed_out = false;  // So it may have had its effect all the same.
+  bool timed_out = false;
+  bool never_ran = false;  // After any other failure it may have had its effect all the same.
 };
 
 using Done = std::function<void(const Outcome&)>;

@@ -4,6 +4,7 @@
 
 #include "net/access.h"
 #include "os/text.h"
+#include "server/demand.h"
 #include "server/idempotency.h"
 #include "server/webhooks.h"
 
@@ -132,6 +133,9 @@ bool Core::route(const Caller& caller, Request& request, pb::Reply& reply) {
       break;
     case Request::kSubscribe:
       bulletin_.subscribe(caller.id);
+      break;
+    case Request::kDemand:
+      *reply.mutable_demand() = demand_of(ledger_.bag(), workers_.dispatch().ranking());
       break;
     case Request::kDrain:
       workers_.drain(request.drain());

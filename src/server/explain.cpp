@@ -5,8 +5,10 @@
 #include <algorithm>
 #include <optional>
 
+#include "bag/notes.h"
 #include "dispatch/placement.h"
 #include "os/text.h"
+#include "server/demand.h"
 
 namespace taskbag::server {
 
@@ -41,11 +43,42 @@ std::optional<std::string> shortage(const std::vector<const bag::Holder*>& worke
   return needs.describe() + ", but no one worker has all of that";
 }
 
-std::optional<std::string> hold_on_job(const bag::Job& job, bool has_workers, Time now) {
+// The same for a task that every large enough worker has too little time for.
+std::optional<std::string> shortage(const std::vector<const bag::Holder*>& workers, const dispatch::Ranking& ranking,
+                                    const bag::Job& job, TaskIndex task, Time now) {
+  const bag::Resources& needs = job.needs(job.tasks().policy(task));
+  if (auto lack = shortage(workers, needs)) return lack;
+  const Duration needed = dispatch::time_needed(ranking, job, task);
+  Duration most{};
+  for (const bag::Holder* worker : workers) {
+    if (!worker->resources.covers(needs)) continue;
+    most = std::max(most, from_micros(worker->profile.ends_at()) - now);
+    if (worker->profile.ends_at() == 0 || most > needed) return std::nullopt;
+  }
+  return fmt::format("{} by {}, but no worker has more than {} left", os::format_duration(needed),
+                     job.policy(task).timeout() > 0  ? "the timeout"
+                     : job.outlook().has_estimates() ? "the estimate"
+                                                     : "what the job's tasks have taken",
+                     os::format_duration(most));
+}
+
+// What those who supply workers have to say to a job that waits for one.
+std::string supply_notes(const bag::Bag& bag, const bag::Job& job, Time now) {
+  std::string text;
+  if (!is_open_to_all(job) || !job.runnable(now)) return text;
+  for (auto note = bag.values().lower_bound(std::string(bag::note_prefix));
+       note != bag.values().end() && note->first.starts_with(bag::note_prefix); ++note) {
+    text += " " + note->second.value;
+  }
+  return text;
+}
+
+std::optional<std::string> hold_on_job(const bag::Job& job, bool has_workers, const std::string& supply, Time now) {
   const pb::JobSpec& spec = job.spec();
   if (from_micros(spec.start_at()) > now)
     return fmt::format("It starts at {}.", os::format_time(from_micros(spec.start_at())));
   if (has_workers || spec.owner() != 0) return std::nullopt;
+  if (!supply.empty()) return "No worker is connected." + supply;
   if (spec.on_worker().empty()) return "No worker is connected. Start one with: taskbag worker";
   return fmt::format(R"(It must run on the worker "{}", which is not connected.)", spec.on_worker());
 }
@@ -83,7 +116,9 @@ std::vector<std::string> obstacles(const bag::Bag& bag, const WorkerService& wor
   if (!workers.log_trouble().empty())
     notes.push_back("Output is held back until it can be stored. " + workers.log_trouble());
   const std::vector<const bag::Holder*> usable = usable_workers(bag, job);
-  if (auto hold = hold_on_job(job, !usable.empty(), now)) notes.push_back(std::move(*hold));
+  const std::string supply = supply_notes(bag, job, now);
+  if (auto hold = hold_on_job(job, !usable.empty(), supply, now)) notes.push_back(std::move(*hold));
+  if (!usable.empty() && !supply.empty()) notes.push_back(supply.substr(1));
   for (const ClientId id : workers.dispatch().probation().set_aside(job.id())) {
     if (bag.holder(id) == nullptr) continue;
     notes.push_back(fmt::format(R"(The worker "{}" is set aside: it failed every task, and they succeed elsewhere.)",
@@ -91,7 +126,7 @@ std::vector<std::string> obstacles(const bag::Bag& bag, const WorkerService& wor
   }
   for (const auto& [policy, tasks] : job.ready()) {
     if (usable.empty() || notes.size() >= most_obstacles) break;
-    if (const auto lack = shortage(usable, job.needs(policy))) {
+    if (const auto lack = shortage(usable, workers.dispatch().ranking(), job, job.most_urgent(policy), now)) {
       notes.push_back(
           fmt::format("{} {} {}.", os::counted(tasks.size(), "task"), tasks.size() == 1 ? "needs" : "need", *lack));
     }
@@ -119,13 +154,15 @@ std::string explain(const bag::Bag& bag, const WorkerService& workers, const bag
   }
   const std::vector<const bag::Holder*> usable = usable_workers(bag, job);
   const bag::Resources& needs = job.needs(job.tasks().policy(task));
-  if (auto hold = hold_on_job(job, !usable.empty(), now)) return std::move(*hold);
-  if (const auto lack = shortage(usable, needs)) return fmt::format("It needs {}.", *lack);
+  const std::string supply = supply_notes(bag, job, now);
+  if (auto hold = hold_on_job(job, !usable.empty(), supply, now)) return std::move(*hold);
+  if (const auto lack = shortage(usable, workers.dispatch().ranking(), job, task, now))
+    return fmt::format("It needs {}.{}", *lack, supply);
   if (!workers.log_trouble().empty()) return workers.log_trouble();
   if (job.spec().max_running() != 0 && job.leases().size() >= job.spec().max_running()) {
     return fmt::format("The job may run only {} at a time.", os::counted(job.spec().max_running(), "task"));
   }
-  return fmt::format("It waits for its turn at {}.", needs.describe());
+  return fmt::format("It waits for its turn at {}.{}", needs.describe(), supply);
 }
 
 }  // namespace taskbag::server

@@ -38,6 +38,9 @@ pb::Leases Roster::join(const Switchboard::Caller& caller, pb::Join join) {
   for (const pb::QueueLeases& leases : join.leases().queues()) bag::spans_in(leases.spans());
   holder.set_pid(caller.pid);
   holder.clear_lease();
+  const Duration time_left = std::min<Duration>(Duration(join.time_left()), std::chrono::years(100));
+  holder.set_ends_at(time_left > 0s ? to_micros(context_.ledger.now() + time_left) : 0);
+  if (!holder.allocation().empty()) check_name("machine", holder.allocation());
   enrol(caller.id, std::move(holder));
   allow(caller.id, context_.options.lease, true);
   if (awaited_.erase(caller.id) > 0 && ++returned_ > limits::strangers) crowd_until_ = os::uptime() + longest_lull;

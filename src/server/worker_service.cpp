@@ -126,6 +126,7 @@ bool WorkerService::report(ClientId worker, pb::Report& report) {
       const pb::State state = result.state();
       if (state != pb::OK && state != pb::TIMED_OUT && state != pb::LOST) result.set_state(pb::FAILED);
       keep_reply_within_limits(*job, result);
+      if (state == pb::LOST) dispatch::blame_allocation(*job, context_.bag().holder(worker)->profile, result);
       dispatch_.observe(*job, worker, result);
       jobs.insert(job);
     }
@@ -274,6 +275,7 @@ void WorkerService::lapse(ClientId worker) {
     }
     result.set_state(pb::LOST);
     result.set_ended(to_micros(context_.ledger.now()));
+    dispatch::blame_allocation(job, holder.profile, result);
     record(job, std::move(result));
   }
   disconnect(worker);

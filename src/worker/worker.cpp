@@ -3,6 +3,7 @@
 #include "client/location.h"
 #include "os/clock.h"
 #include "os/text.h"
+#include "worker/allocation_end.h"
 #include "worker/guardian_process.h"
 #include "worker/leases.h"
 #include "worker/machine.h"
@@ -53,6 +54,7 @@ struct Worker::State {
   net::Timer refused;
   net::Timer idle;
   net::Timer give_up;
+  std::optional<AllocationEnd> allocation_end;
 };
 
 Worker::State::State(net::Loop& loop, const Address& address, Options worker_options)
@@ -78,6 +80,9 @@ Worker::State::State(net::Loop& loop, const Address& address, Options worker_opt
              wind_down(Phase::draining);
            }),
       give_up(loop, [this] { finish(); }) {
+  if (!options.allocation.empty() || options.ends_at) {
+    allocation_end.emplace(loop, options.ends_at, std::bind_front(&Leases::record, &leases), [this] { advance(); });
+  }
   pb::Instructions instructions;
   instructions.set_bag_directory(client::location_text(address));
   pb::Instructions::Capacity& capacity = *instructions.mutable_capacity();
@@ -143,7 +148,11 @@ void Worker::State::obey(pb::Orders& orders) {
 }
 
 void Worker::State::take(pb::TicketedEvents& events) {
-  for (int i = 0; i < events.events_size(); ++i) leases.record(events.tickets(i), std::move(*events.mutable_events(i)));
+  for (int i = 0; i < events.events_size(); ++i) {
+    pb::Report::Event& event = *events.mutable_events(i);
+    allocation_end ? allocation_end->pass(events.tickets(i), std::move(event))
+                   : leases.record(events.tickets(i), std::move(event));
+  }
   advance();
 }
 
@@ -194,6 +203,7 @@ void Worker::State::wind_down(Phase next) {
   instructions.set_revoke(true);
   instructions.set_stop(phase == Phase::stopping);
   guardian.send(instructions);
+  if (phase == Phase::stopping && allocation_end) allocation_end->has_come();
   if (phase == Phase::stopping) give_up.after(patience_when_stopping);
   advance_later.within({});
 }

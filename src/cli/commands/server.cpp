@@ -9,6 +9,7 @@
 #include "cli/node_server.h"
 #include "cli/readiness.h"
 #include "client/session.h"
+#include "fleet/keeper.h"
 #include "net/access.h"
 #include "os/clock.h"
 
@@ -69,6 +70,9 @@ Exit run(const Arguments& typed, Console& console) {
       "in " + directory.string() + (server.address().empty() ? "" : " and at " + server.address());
   gateway ? gateway->start([&, where] { announce_ready(console, where + " and at " + gateway->url()); })
           : announce_ready(console, where);
+  const fleet::Keeper keeper({.address = {.directory = directory},
+                              .has_port = !server.address().empty(),
+                              .on_notice = [&](const std::string& text) { console.notice(text); }});
   server.run();
   return Exit::ok;
 }
