@@ -15,6 +15,7 @@ using namespace std::chrono_literals;
 namespace {
 
 constexpr Duration longest_dial = 4s;
+constexpr Duration longest_queue = 10s;
 // A connection that ends sooner than this counts as a failed dial, so that no server is dialled in a tight loop.
 constexpr Duration shortest_call = 5ms;
 
@@ -120,10 +121,12 @@ void Line::closed(const std::string& fault) {
 
 void Line::on_timer() {
   if (!link_) return dial();
-  // A server that has begun the handshake is busy rather than gone, and to dial again is to join the end of its queue.
-  if (!is_up_ && link_->bytes_received() > 0 && !received_at_beat_) {
+  // A server that has begun the handshake, or keeps taking connections, is busy rather than gone. To dial again is to
+  // join the end of its queue.
+  const bool is_queued = link_->bytes_sent() > 0 && slow_dials_ >= 2;
+  if (!is_up_ && (link_->bytes_received() > 0 || is_queued) && received_at_beat_ != link_->bytes_received()) {
     received_at_beat_ = link_->bytes_received();
-    return timer_.after(longest_dial);
+    return timer_.after(longest_queue);
   }
   if (!is_up_ || received_at_beat_ == link_->bytes_received()) {
     if (!is_up_ && link_->bytes_sent() > 0) ++slow_dials_;

@@ -2,6 +2,7 @@
 
 #include <fmt/core.h>
 #include <poll.h>
+#include <sys/socket.h>
 
 #include <algorithm>
 #include <list>
@@ -22,7 +23,7 @@ using namespace std::chrono_literals;
 constexpr Duration least_stay = 200ms;
 // To evict one whose handshake is half done wastes it, and under load none might ever be finished.
 constexpr Duration least_stay_with_key = 3s;
-constexpr int newcomers_per_turn = 32;
+constexpr int newcomers_per_turn = SOMAXCONN;
 // One who has this much to read is not reading.
 constexpr std::size_t largest_backlog = 1 * MiB;
 

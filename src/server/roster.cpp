@@ -14,7 +14,7 @@ using namespace std::chrono_literals;
 namespace {
 
 // A client whose dial was not answered tries again within this time.
-constexpr Duration longest_lull = 5s;
+constexpr Duration longest_lull = 15s;
 
 }  // namespace
 
