@@ -22,6 +22,7 @@ std::uint32_t states_in(const Call& call) {
   std::vector<std::string> asked;
   if (const auto list = call.query("state")) boost::split(asked, *list, [](char mark) { return mark == ','; });
   std::vector<std::string> names;
+  names.reserve(pb::State_ARRAYSIZE);
   for (int state = 0; state < pb::State_ARRAYSIZE; ++state) names.emplace_back(state_name(pb::State(state)));
   std::uint32_t states = 0;
   for (const std::string& name : asked) {
