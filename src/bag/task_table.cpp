@@ -23,7 +23,8 @@ void expect(bool holds, std::string_view fault) {
 void check_columns(const pb::JobSpec& spec, const pb::Tasks& part,
                    const std::function<void(const pb::Step&)>& check_step) {
   const auto fits = [&](std::int64_t size) { return size == 0 || size == part.count(); };
-  expect(fits(part.policies_size()) && fits(part.parent_counts_size()) && fits(part.estimates_size()),
+  expect(fits(part.policies_size()) && fits(part.parent_counts_size()) && fits(part.estimates_size()) &&
+             fits(part.machines_size()) && part.planned_starts_size() == part.machines_size(),
          "a column has the wrong length");
   expect(std::ranges::all_of(part.estimates(), [](float seconds) { return seconds >= 0 && seconds <= 1e12F; }),
          "a task's estimate is not a time");
@@ -128,6 +129,13 @@ std::optional<float> TaskTable::estimate(TaskIndex task) const {
   const Part& part = part_of(task);
   if (part.tasks.estimates().empty()) return std::nullopt;
   return part.tasks.estimates(static_cast<int>(task - part.first));
+}
+
+std::pair<std::uint32_t, std::uint64_t> TaskTable::planned(TaskIndex task) const {
+  const Part& part = part_of(task);
+  if (part.tasks.machines().empty() || part.tasks.has_added_by()) return {};
+  const auto index = static_cast<int>(task - part.first);
+  return {part.tasks.machines(index), part.tasks.planned_starts(index)};
 }
 
 std::optional<TaskIndex> TaskTable::adder(TaskIndex task) const {

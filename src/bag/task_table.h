@@ -6,6 +6,7 @@
 #include <optional>
 #include <span>
 #include <string_view>
+#include <utility>
 #include <vector>
 
 #include "bag/snapshot.h"
@@ -28,6 +29,8 @@ class TaskTable {
 
   std::uint32_t policy(TaskIndex task) const;
   std::optional<float> estimate(TaskIndex task) const;
+  // Under a plan: its machine, from 1, and its start. Otherwise both are 0.
+  std::pair<std::uint32_t, std::uint64_t> planned(TaskIndex task) const;
   std::optional<TaskIndex> adder(TaskIndex task) const;
   std::span<const TaskIndex> parents(TaskIndex task) const;
   std::vector<std::string_view> row(TaskIndex task) const;  // Of a sweep.

@@ -38,7 +38,8 @@ JobReader::JobReader(Context& context, Shelf& shelf, store::Logs& logs, const Wo
 void JobReader::add_notes(pb::JobSummary& summary) const {
   if (summary.ended() != 0) return;
   const bag::Job& job = *context_.bag().job(JobId{summary.id()});
-  workers_.dispatch().ranking().project(context_.bag(), job, context_.ledger.now(), summary);
+  if (!dispatch::follows_plan(job))
+    workers_.dispatch().ranking().project(context_.bag(), job, context_.ledger.now(), summary);
   for (std::string& note : obstacles(context_.bag(), workers_, job, context_.ledger.now()))
     summary.add_notes(std::move(note));
 }

@@ -6,6 +6,7 @@
 #include <set>
 
 #include "bag/strings.h"
+#include "dispatch/plan_dispatch.h"
 #include "server/worker_service.h"
 #include "workflow/http_call.h"
 #include "workflow/part_writer.h"
@@ -30,6 +31,7 @@ void for_each_step(const pb::Tasks& part, Visitor visit) {
 
 // With no server, no other worker will ever come.
 void check_fit(const bag::Bag& bag, const bag::Job& job, const pb::JobSpec& spec) {
+  if (dispatch::follows_plan(job)) return;
   const bag::Holder* owner = bag.holder(ClientId{job.spec().owner()});
   for (const pb::Policy& policy : spec.policies()) {
     const bag::Resources needs(policy.needs());

@@ -3,6 +3,7 @@
 #include <fmt/core.h>
 
 #include "bag/strings.h"
+#include "dispatch/plan_dispatch.h"
 #include "view/job_view.h"
 #include "workflow/http_call.h"
 
@@ -41,7 +42,9 @@ pb::JobSpec spec_for(const bag::Bag& bag, const bag::Job& job) {
   spec.set_weight(1);
   spec.set_lifetime(job.spec().lifetime());
   spec.set_lost_retries(retries);
-  if (bag.holder(ClientId{job.spec().owner()}) != nullptr) spec.set_owner(job.spec().owner());
+  // The run of a plan has no worker of its own, and is about to release those that it has rented.
+  if (bag.holder(ClientId{job.spec().owner()}) != nullptr && !dispatch::follows_plan(job))
+    spec.set_owner(job.spec().owner());
   bag::Resources needs;
   needs.set(bag::Resources::cores, 1);
   pb::Policy& policy = *spec.add_policies();

@@ -85,12 +85,27 @@ pb::Step describe_task(const bag::Job& job, TaskIndex task, bool with_command) {
 }
 
 void WorkerService::offer(ClientId worker) {
+  const std::uint64_t plan = context_.bag().holder(worker)->profile.plan();
+  if (plan != 0 && context_.bag().holder(ClientId{plan}) == nullptr) draining_.insert(worker);
   if (is_draining(worker)) {
     orders_[worker].mutable_orders()->set_drain(true);
+  } else if (plan != 0) {
+    plans_.offer(worker);
   } else {
     dispatch_.offer(worker);
   }
   pool_changed_ = true;
+}
+
+void WorkerService::withdraw(ClientId worker) {
+  dispatch_.withdraw(worker);
+  plans_.withdraw(worker);
+}
+
+void WorkerService::send_away(ClientId worker) {
+  draining_.insert(worker);
+  withdraw(worker);
+  offer(worker);
 }
 
 const bag::Job* WorkerService::job_if_held(ClientId worker, std::uint64_t id, TaskIndex task,
@@ -105,7 +120,7 @@ bool WorkerService::report(ClientId worker, pb::Report& report) {
   if (!store_output(worker, report)) return false;
   if (report.draining()) {
     draining_.insert(worker);
-    dispatch_.withdraw(worker);
+    withdraw(worker);
   }
   pool_changed_ |= revoking_.erase(worker) > 0;
   std::set<const bag::Job*> jobs;
@@ -127,7 +142,8 @@ bool WorkerService::report(ClientId worker, pb::Report& report) {
       if (state != pb::OK && state != pb::TIMED_OUT && state != pb::LOST) result.set_state(pb::FAILED);
       keep_reply_within_limits(*job, result);
       if (state == pb::LOST) dispatch::blame_allocation(*job, context_.bag().holder(worker)->profile, result);
-      dispatch_.observe(*job, worker, result);
+      // A plan has chosen its machines, and no other would give a second opinion.
+      if (!dispatch::follows_plan(*job)) dispatch_.observe(*job, worker, result);
       jobs.insert(job);
     }
     result.set_worker(context_.bag().holder(worker)->profile.name());
@@ -201,9 +217,7 @@ void WorkerService::drain(const std::string& name) {
   for (const auto& [id, holder] : context_.bag().holders()) {
     if (holder.profile.name() != name || holder.profile.resources().empty() || holder.profile.is_private()) continue;
     found = true;
-    draining_.insert(id);
-    dispatch_.withdraw(id);
-    offer(id);
+    send_away(id);
   }
   if (!found) {
     throw Error(ErrorCode::unknown_name,
@@ -246,7 +260,7 @@ void WorkerService::reconcile(ClientId worker, const pb::Leases& listed, pb::Lea
 
 void WorkerService::disconnect(ClientId worker) {
   const bag::Holder* holder = context_.bag().holder(worker);
-  dispatch_.withdraw(worker);
+  withdraw(worker);
   if (holder == nullptr || holder->profile.resources().empty()) return;
   revoking_.erase(worker);
   orders_.erase(worker);
@@ -264,6 +278,9 @@ void WorkerService::lapse(ClientId worker) {
       if (job.spec().owner() != number(worker) || job.ended()) continue;
       const bool outlives_its_run = is_delivery(job.spec().name()) && !job.stopped();
       outlives_its_run ? context_.ledger.record(disown(id)) : stop(job, true, pb::RUN_ENDED);
+    }
+    for (const auto& [id, other] : context_.bag().holders()) {
+      if (other.profile.plan() == number(worker)) send_away(id);
     }
   }
   for (const auto& [id, task] : std::set(holder.tasks)) {
@@ -289,8 +306,17 @@ void WorkerService::send_orders(const Ledger::Changes& changes) {
                      [this](const bag::Job& job, TaskIndex task, ClientId worker) { grant(job, task, worker); });
     may_have_hoarders_ = true;
   }
+  serve_plans(changes);
   if (may_have_hoarders_ && !next_revocation_.pending()) revoke_hoards();
   flush_orders();
+}
+
+void WorkerService::serve_plans(const Ledger::Changes& changes) {
+  const Time now = context_.ledger.now();
+  const auto next =
+      plans_.assign(context_.bag(), now, changes.jobs, changes.reopened,
+                    [this](const bag::Job& job, TaskIndex task, ClientId worker) { grant(job, task, worker); });
+  if (next) next_planned_start_.within(*next - now);
 }
 
 // This may visit every worker, so in a large pool it is kept to a tenth of the server's time.

@@ -5,6 +5,7 @@
 #include <string>
 
 #include "dispatch/job_dispatch.h"
+#include "dispatch/plan_dispatch.h"
 #include "server/context.h"
 #include "store/logs.h"
 
@@ -20,7 +21,8 @@ class WorkerService {
       : context_(context),
         logs_(logs),
         dispatch_(context.options.sharing),
-        next_revocation_(context.loop, context.wake) {}
+        next_revocation_(context.loop, context.wake),
+        next_planned_start_(context.loop, context.wake) {}
 
   void offer(ClientId worker);
   // False if there is no room for its output yet.
@@ -51,6 +53,9 @@ class WorkerService {
   void review(const bag::Job& job);
   void grant(const bag::Job& job, TaskIndex task, ClientId worker);
   void revoke_hoards();
+  void withdraw(ClientId worker);
+  void send_away(ClientId worker);
+  void serve_plans(const Ledger::Changes& changes);
   void flush_orders();
 
   Context& context_;
@@ -65,6 +70,8 @@ class WorkerService {
   bool pool_changed_ = false;
   bool may_have_hoarders_ = false;
   net::Timer next_revocation_;  // It is not looked into while this is pending.
+  dispatch::PlanDispatch plans_;
+  net::Timer next_planned_start_;
 };
 
 }  // namespace taskbag::server
