@@ -28,7 +28,7 @@ bool keep_if_free(Timetable& timetable, auto is_gain) {
 void pin_rentals(Timetable& timetable) {
   for (std::uint32_t index = 0; index < timetable.machine_count(); ++index) {
     const Timetable::Machine& machine = timetable.machine(index);
-    const Millis paid = machine.quanta * timetable.problem().types()[machine.type].quantum;
+    const Millis paid = timetable.problem().types()[machine.type].covered_by(machine.quanta);
     timetable.open_at(index, std::max<Millis>(machine.released - paid, 0));
   }
   timetable.update();

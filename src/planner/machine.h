@@ -29,10 +29,15 @@ struct MachineType {
   Millis boot = 0;
   double bandwidth = 104857.6;  // In bytes a millisecond, to and from shared storage.
   std::uint32_t available = std::numeric_limits<std::uint32_t>::max();
+  Millis margin = 0;  // Every rental is priced as if it were this much longer.
 
   Millis runtime(Millis work) const { return round_up(static_cast<double>(work) / speed); }
   Millis transfer(double bytes) const { return bytes == 0 ? 0 : round_up(bytes / bandwidth); }
-  std::int64_t quanta(Millis rented) const { return (std::max({rented, minimum, Millis{1}}) + quantum - 1) / quantum; }
+  std::int64_t quanta(Millis rented) const {
+    return (std::max({rented + margin, minimum, Millis{1}}) + quantum - 1) / quantum;
+  }
+  // The longest rental that takes no more than these.
+  Millis covered_by(std::int64_t count) const { return (count * quantum) - margin; }
   double bill(Millis rented) const { return price * static_cast<double>(quanta(rented)); }
   double price_per_milli() const { return price / static_cast<double>(quantum); }
 };

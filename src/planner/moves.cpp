@@ -130,8 +130,8 @@ bool Moves::postpone(std::uint32_t index) {
   const Timetable::Machine& machine = timetable_.machine(index);
   const bool is_undone = machine.opens > 0 && random_.chance(0.5);
   if (!is_undone && machine.quanta < 2) return false;
-  const Millis quantum = problem_.types()[machine.type].quantum;
-  timetable_.open_at(index, is_undone ? 0 : std::max<Millis>(machine.released - ((machine.quanta - 1) * quantum), 0));
+  const Millis shorter = problem_.types()[machine.type].covered_by(machine.quanta - 1);
+  timetable_.open_at(index, is_undone ? 0 : std::max<Millis>(machine.released - shorter, 0));
   return true;
 }
 

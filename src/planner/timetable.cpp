@@ -270,7 +270,8 @@ void Timetable::book(const Machine& machine, int sign) {
   uses_[machine.type].quanta += sign * machine.quanta;
   const Millis paid = machine.quanta * type.quantum;
   const Millis last = machine.quanta == type.quanta(0) ? paid : type.quantum;  // The minimum goes as a whole.
-  const double unused = static_cast<double>(paid - (machine.released - machine.rented)) / static_cast<double>(last);
+  const double unused =
+      static_cast<double>(paid - type.margin - (machine.released - machine.rented)) / static_cast<double>(last);
   unused_money_ += sign * unused * unused * static_cast<double>(last) * type.price_per_milli();
 }
 

@@ -101,6 +101,7 @@ def test_the_plan_file_accounts_for_speed_boot_and_quanta(bag):
     done = plan(bag, "one.yaml", "--json", "--out", "plans.json", machines=machines)
     assert done.stdout == (bag / "plans.json").read_text()
     document = json.loads(done.stdout)
+    assert len(document["workflows"][0].pop("fingerprint")) == 16
     assert document["workflows"] == [{"name": "one", "path": str(flow), "directory": str(bag.cwd)}]
     assert document["machines"][0]["price_per_hour"] == 60
     assert document["plans"] == [{

@@ -3,6 +3,7 @@
 #include <cmath>
 #include <filesystem>
 
+#include "os/hash.h"
 #include "planner/machines_file.h"
 #include "view/json.h"
 
@@ -92,9 +93,13 @@ Json paper_heading(const Question& question, const std::string& quantum) {
 
 Json own_heading(const Question& question, const Json& pick) {
   Json workflows = Json::array();
-  for (std::size_t i = 0; const auto& [path, directory] : question.sources) {
+  for (std::size_t i = 0; const auto& [path, directory, print] : question.sources) {
     const planner::Workflow& workflow = question.problem.workflows()[i++];
-    workflows.add(Json::object().set("name", workflow.name).set("path", path).set("directory", directory));
+    workflows.add(Json::object()
+                      .set("name", workflow.name)
+                      .set("path", path)
+                      .set("directory", directory)
+                      .set("fingerprint", print));
   }
   Json types = Json::array();
   for (const planner::MachineType& type : question.problem.types()) types.add(type_json(type));
@@ -105,10 +110,27 @@ Json own_heading(const Question& question, const Json& pick) {
       .set("machines", types)
       .set("budget", std::isfinite(limits.budget) ? Json(limits.budget) : Json())
       .set("deadline_ms", limits.deadline < planner::never ? Json(limits.deadline) : Json())
+      .set("margin_ms", question.problem.types().front().margin)
       .set("pick", pick);
 }
 
 }  // namespace
+
+std::string fingerprint(const workflow::Graph& graph) {
+  std::uint64_t hash = 0;
+  const auto add = [&](std::string_view text) { hash = os::hash(text, hash); };
+  for (const workflow::Recipe& recipe : graph.recipes) {
+    if (recipe.command) add(recipe.command->words.SerializeAsString());
+    for (const auto& [name, amount] : recipe.needs) add(fmt::format("{}={}", name, amount));
+  }
+  for (const workflow::Task& task : graph.tasks) {
+    add(fmt::format("{} {} {} {}", task.id, task.recipe, task.runtime.value_or(-1), task.arguments));
+    for (const workflow::Use& use : task.uses)
+      add(fmt::format("{} {} {}", graph.files[use.file].name, bool{use.writes}, use.size.value_or(0)));
+  }
+  for (const auto [child, parent] : graph.edges) add(fmt::format("{} {}", child, parent));
+  return fmt::format("{:016x}", hash);
+}
 
 std::string plan_file(const Question& question, const planner::Answer& answer, std::size_t pick) {
   Json file = question.paper_quantum ? paper_heading(question, *question.paper_quantum)

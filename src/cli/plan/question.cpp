@@ -6,6 +6,7 @@
 
 #include "cli/job_names.h"
 #include "cli/plan/measured_runtimes.h"
+#include "cli/plan/plan_file.h"
 #include "os/text.h"
 #include "planner/ensemble.h"
 #include "planner/machines_file.h"
@@ -24,6 +25,7 @@ namespace fs = std::filesystem;
 
 constexpr std::int64_t most_plans = 100;
 constexpr double most_effort = 1000;
+constexpr Duration most_margin = std::chrono::hours(24);
 
 planner::Request common_request(const Arguments& arguments) {
   planner::Request request;
@@ -66,6 +68,11 @@ Question own_question(const Arguments& arguments, Console& console) {
     request.limits.deadline = std::chrono::floor<std::chrono::milliseconds>(*deadline).count();
   }
   planner::Market market = read_market(arguments);
+  if (const auto margin = arguments.duration("--margin")) {
+    if (*margin > most_margin) refuse("--margin can be at most {}.", os::format_duration(most_margin));
+    for (planner::MachineType& type : market.types)
+      type.margin = std::chrono::ceil<std::chrono::milliseconds>(*margin).count();
+  }
 
   std::vector<planner::Workflow> workflows;
   std::vector<Question::Source> sources;
@@ -81,9 +88,9 @@ Question own_question(const Arguments& arguments, Console& console) {
       if (recipe.place.file != inputs.back()) inputs.push_back(recipe.place.file);  // Those of sub-workflows.
     }
     const std::string name = names.claim(graph.name);
+    sources.push_back({absolute_path(file), graph.directory, fingerprint(graph)});
     add_measured_runtimes(arguments, console, name, graph);
     workflows.push_back(planner::to_workflow(graph, name));
-    sources.push_back({absolute_path(file), graph.directory});
   }
   return {{std::move(workflows), std::move(market)}, request, std::move(sources), std::move(inputs)};
 }
@@ -128,7 +135,7 @@ void apply_paper_settings(const Arguments& settings, planner::Request& request) 
 
 Question paper_question(const Arguments& arguments) {
   namespace paper = planner::paper;
-  arguments.refuse_any({"--machines", "--budget", "--deadline", "--plans"},
+  arguments.refuse_any({"--machines", "--budget", "--deadline", "--plans", "--margin"},
                        "does not go with --paper, which has its own machines, MONEY, TIME_MS and QUOTA.");
   std::vector<std::string> words = arguments.list("WORKFLOW");
   const Arguments settings = take_paper_settings(words);

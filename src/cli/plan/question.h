@@ -15,6 +15,7 @@ struct Question {
   struct Source {
     std::string path;       // Absolute.
     std::string directory;  // Where its tasks run.
+    std::string fingerprint;
   };
 
   planner::Problem problem;
