@@ -4,7 +4,7 @@ import argparse
 import signal
 import sys
 
-from . import cluster, endurance, gateway, latency, memory, planner, queue, rpc, sharing
+from . import cluster, endurance, gateway, latency, memory, plan, planner, queue, rpc, sharing
 from . import spawn, startup, sweep, workers, workflows
 from .figures import table
 from .process import Failure
@@ -22,6 +22,7 @@ BENCHMARKS = {
     "workflows": workflows.measure,
     "planner": planner.measure,
     "workers": workers.measure,
+    "plan": plan.measure,
     "cluster": cluster.measure,
     "endurance": endurance.measure,
 }

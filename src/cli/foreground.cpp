@@ -36,6 +36,7 @@ class Foreground {
       if (job.is_live) outputs_.back().follow(0);
     }
     keeps_order_ = arguments.has("--keep-order");
+    sum_up_ = std::move(started.sum_up);
     may_have_webhooks_ = started.may_have_webhooks;
     interruptions_.apply_to(ids_, std::move(started.sequel));
     watch_.emplace(bag, ids_, !outputs_.empty());
@@ -57,6 +58,7 @@ class Foreground {
 
   std::optional<Exit> verdict() const { return interruptions_.any() ? Exit::interrupted : verdict_; }
   bool may_have_webhooks() const { return may_have_webhooks_; }
+  const SumUp& sum_up() const { return sum_up_; }
 
  private:
   void tell_of_lost_server() {
@@ -87,6 +89,7 @@ class Foreground {
   const bool is_quiet_;
   bool keeps_order_ = false;
   bool may_have_webhooks_ = false;
+  SumUp sum_up_;
   bool server_was_lost_ = false;
   std::optional<Exit> verdict_;  // It overrides the jobs' own.
   std::vector<std::uint64_t> ids_;
@@ -108,7 +111,8 @@ Exit attend(const Arguments& arguments, Console& console, BagClient& bag, const 
   std::optional<Foreground> foreground(std::in_place, arguments, console, bag, start);
   const std::vector<pb::JobSummary> ended = foreground->follow();
   Exit exit = Exit::output_closed;
-  if (foreground->verdict() != Exit::output_closed) exit = conclude(arguments, console, bag, ended);
+  if (foreground->verdict() != Exit::output_closed)
+    exit = conclude(arguments, console, bag, ended, foreground->sum_up());
   exit = foreground->verdict().value_or(exit);
   if (!foreground->may_have_webhooks()) return exit;
   foreground.reset();  // From here on Ctrl-C just ends the command.
@@ -116,11 +120,14 @@ Exit attend(const Arguments& arguments, Console& console, BagClient& bag, const 
   return exit;
 }
 
-Exit conclude(const Arguments& arguments, Console& console, BagClient& bag, const std::vector<pb::JobSummary>& jobs) {
+Exit conclude(const Arguments& arguments, Console& console, BagClient& bag, const std::vector<pb::JobSummary>& jobs,
+              const SumUp& sum_up) {
   for (const pb::JobSummary& job : jobs) {
     if (!arguments.has("--quiet") || !all_ok({&job, 1})) console.say(closing_report(bag, job));
   }
-  if (arguments.json()) console.out(jobs_json(jobs).line());
+  Json document = jobs_json(jobs);
+  if (sum_up) sum_up(jobs, document);
+  if (arguments.json()) console.out(document.line());
   return all_ok(jobs) ? Exit::ok : Exit::not_ok;
 }
 

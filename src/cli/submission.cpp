@@ -72,7 +72,7 @@ workflow::Draft draft_program(const Arguments& arguments) {
   return draft;
 }
 
-std::vector<NewJob> draft_workflows(const Arguments& arguments) {
+std::vector<NewJob> draft_workflows(const Arguments& arguments, const std::function<void(workflow::Graph&)>& adjust) {
   arguments.refuse_any({"--range", "--lines", "--csv", "--param", "--shell", "--null"},
                        "needs a program after --, as in: taskbag run --range 1..3 -- echo {}.");
   const std::vector<std::string> files = arguments.list("WORKFLOW");
@@ -85,8 +85,9 @@ std::vector<NewJob> draft_workflows(const Arguments& arguments) {
     if (std::error_code ignored; file != "-" && !std::filesystem::exists(file, ignored)) {
       refuse(R"(There is no workflow file "{}". To run a program, put it after --.)", file);
     }
-    jobs.push_back({workflow::draft_workflow(workflow::read_workflow(file, options),
-                                             workflow::default_policy(arguments), arguments.real("--replay"))});
+    workflow::Graph graph = workflow::read_workflow(file, options);
+    if (adjust) adjust(graph);
+    jobs.push_back({workflow::draft_workflow(graph, workflow::default_policy(arguments), arguments.real("--replay"))});
     pb::JobSpec& spec = jobs.back().draft.spec;
     spec.set_name(names.claim(spec.name()));
   }
@@ -138,7 +139,8 @@ std::vector<Option> job_options() {
   };
 }
 
-std::vector<NewJob> draft_jobs(const Arguments& arguments, Console& console) {
+std::vector<NewJob> draft_jobs(const Arguments& arguments, Console& console,
+                               const std::function<void(workflow::Graph&)>& adjust) {
   std::vector<NewJob> jobs;
   try {
     if (arguments.has("--force"))
@@ -146,7 +148,7 @@ std::vector<NewJob> draft_jobs(const Arguments& arguments, Console& console) {
     const pb::JobSpec common = common_spec(arguments);
     if (!arguments.has("--url")) arguments.refuse_any({"--method", "--header", "--body"}, "needs --url.");
     if (arguments.program.empty() && arguments.has("WORKFLOW") && !arguments.has("--url")) {
-      jobs = draft_workflows(arguments);
+      jobs = draft_workflows(arguments, adjust);
     } else {
       jobs.push_back({draft_program(arguments)});
     }

@@ -1,5 +1,6 @@
 #pragma once
 
+#include <functional>
 #include <vector>
 
 #include "bag/job.h"
@@ -18,7 +19,9 @@ struct NewJob {
 };
 
 // Reads and checks the jobs that the arguments describe, and prints their warnings. It changes nothing.
-std::vector<NewJob> draft_jobs(const Arguments& arguments, Console& console);
+// `adjust` sees each workflow before it is drafted.
+std::vector<NewJob> draft_jobs(const Arguments& arguments, Console& console,
+                               const std::function<void(workflow::Graph&)>& adjust = {});
 
 // The job as a server would hold it.
 bag::Job as_job(const workflow::Draft& draft);

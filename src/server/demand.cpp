@@ -6,9 +6,7 @@
 
 namespace taskbag::server {
 
-bool is_open_to_all(const bag::Job& job) {
-  return job.spec().owner() == 0 && job.spec().on_worker().empty() && job.spec().plan() == 0;
-}
+bool is_open_to_all(const bag::Job& job) { return job.spec().owner() == 0 && job.spec().on_worker().empty(); }
 
 pb::Demand demand_of(const bag::Bag& bag, const dispatch::Ranking& ranking) {
   constexpr double most_work = 1e18;

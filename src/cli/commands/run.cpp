@@ -2,6 +2,7 @@
 
 #include "cli/foreground.h"
 #include "cli/local_worker.h"
+#include "cli/plan/plan_run.h"
 #include "cli/resource_options.h"
 #include "cli/resume.h"
 #include "cli/submit_key.h"
@@ -36,6 +37,9 @@ bool is_one_attempt(const workflow::Draft& draft) {
 }
 
 Exit run(const Arguments& arguments, Console& console) {
+  if (arguments.has("--release")) return release_machines(arguments, console);
+  if (arguments.has("--plan")) return run_plan(arguments, console, resuming_command(arguments));
+  for (const Option& option : plan_run_options()) arguments.refuse_any({option.key()}, "needs --plan.");
   std::vector<NewJob> jobs = draft_jobs(arguments, console);
   const bag::Resources resources = offered_resources(arguments);
   if (arguments.has("--dry-run")) return dry_run(arguments, console, std::move(jobs));
@@ -83,6 +87,7 @@ Command run_command() {
   std::vector<Option> options = job_options();
   std::ranges::copy(foreground_options(), std::back_inserter(options));
   options.push_back(sharing_option());
+  std::ranges::copy(plan_run_options(), std::back_inserter(options));
   return {"run",
           "Run a program for each of many values, or workflows, and wait for the end\n"
           "{} stands for the number or the line, and {name} for a column. Write {{name}} for the braces themselves.",
@@ -93,7 +98,8 @@ Command run_command() {
   taskbag run --csv runs.csv --retries 2 --resume -- ./fit {sample} --alpha {alpha}
   taskbag run --param size=10,100 --range seed=1..5 --shell -- './gen {size} {seed} > {size}-{seed}.txt'
   taskbag run --lines ids.txt --retries 3 --url 'https://example.org/items/{}' --header 'X-Key: ${KEY}' --env KEY
-  taskbag run word-count.yaml --webhook https://example.org/done)",
+  taskbag run word-count.yaml --webhook https://example.org/done
+  taskbag run --plan plans.json --pick 2 --replay 0.01)",
           run,
           true};
 }

@@ -50,6 +50,8 @@ Exit run(const Arguments& arguments, Console& console) {
   // The first wait lets a script start a server and its workers together.
   address.first_patience = address.access.empty() ? 5s : forever;
   address.patience = forever;
+  // The machine of a plan costs money, and its server may have died with the command that rented it.
+  if (options.plan != 0) address.first_patience = address.patience = address.access.empty() ? 10s : 2min;
   worker::Worker worker(loop, address, std::move(options));
   net::Timer out_of_time(loop, [&] {
     console.notice("Its time is up, so the worker is stopping.");
