@@ -12,7 +12,9 @@
 // Source, needs a new version. Times and durations are microseconds, and 0 means "none".
 namespace taskbag::fleet {
 
-inline constexpr std::int64_t most_workers = 500;  // So that a fleet fits in one value.
+// With these a fleet fits in one value.
+inline constexpr std::int64_t most_workers = 500;
+inline constexpr std::int64_t most_strays = 20;
 inline constexpr std::size_t settings_bytes = 16 * KiB;
 
 struct Size {

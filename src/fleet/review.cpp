@@ -26,7 +26,7 @@ class Review {
   // One that no record has, such as a submit that landed after it was given up, is taken on in order to be stopped.
   void adopt(const std::string& label) {
     Allocation stray{.state = State::stopping, .since = to_micros(now_)};
-    if (!label.starts_with(fleet_.prefix()) || std::ssize(fleet_.allocations) >= most_workers + 50) return;
+    if (!label.starts_with(fleet_.prefix()) || std::ssize(fleet_.allocations) >= most_workers + most_strays) return;
     std::from_chars(label.data() + fleet_.prefix().size(), label.data() + label.size(), stray.serial);
     if (fleet_.label(stray) != label || std::ranges::count(fleet_.allocations, stray.serial, &Allocation::serial) > 0)
       return;

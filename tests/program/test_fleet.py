@@ -109,6 +109,16 @@ def test_a_worker_takes_no_task_that_would_outlast_it(bag):
     assert bag.results("long")[0]["worker"] == "lasting"
 
 
+def test_without_a_timeout_a_worker_goes_by_what_the_jobs_tasks_have_taken(bag):
+    bag.server()
+    script = f"echo >> started; if mkdir first; then sleep 2; else {await_file('go')}; fi"
+    bag("submit", "--name", "j", "--range", "1..3", "--", "sh", "-c", script)
+    bag.worker("lasting", slots=1)
+    await_starts(bag, 2)
+    bag("worker", "--time-left", "1500ms")
+    assert [result["attempts"] for result in bag.results("j")] == [1, 1, 0]
+
+
 @pytest.mark.parametrize("victims", ["worker", "worker outright", "task first", "task that exits first"])
 def test_the_end_of_an_allocation_costs_no_retry(bag, victims):
     bag.server()
