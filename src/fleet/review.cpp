@@ -7,6 +7,7 @@
 
 #include "bag/backoff.h"
 #include "os/text.h"
+#include "view/layout.h"
 
 namespace taskbag::fleet {
 
@@ -87,7 +88,7 @@ class Review {
       blame_worker(allocation, "ended before its worker had joined");
     } else if (machine != nullptr && machine->is_pending) {
       if (allocation.state != State::queued) allocation.enter(State::queued, now_);
-      fleet_.queue_reason = machine->note;
+      fleet_.queue_reason = printable(machine->note);
       if (allocation.submitted > fleet_.failed_at) fleet_.failure.clear();
     } else if (machine != nullptr && allocation.state == State::queued) {
       allocation.enter(State::booting, now_);

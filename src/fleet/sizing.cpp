@@ -102,7 +102,7 @@ std::vector<Want> wants_of(const pb::Demand& demand) {
     if (group.work() > 0) slots = std::min(slots, 1 + (Duration(group.work()) / work_worth_a_slot));
     wants.push_back({Resources(group.needs()), Duration(group.time_needed()), slots});
   }
-  std::ranges::stable_sort(wants, std::greater(), [](const Want& want) {
+  std::ranges::sort(wants, std::greater(), [](const Want& want) {
     const Size size = Size::of(want.needs);
     return std::tuple(size.gpus, size.cores, size.memory);
   });
