@@ -16,6 +16,15 @@ using namespace std::chrono_literals;
 constexpr Duration patience = 3s;
 constexpr Duration longest_request = 20s;
 constexpr std::size_t key_bytes = 200;
+constexpr Duration beat = 1s;
+constexpr int most_silent_beats = 5;
+
+// It changes nothing when it is sent again, so it also serves as a pulse.
+pb::Request subscription() {
+  pb::Request request;
+  request.mutable_subscribe();
+  return request;
+}
 
 Address brief(Address address) {
   address.first_patience = address.patience = patience;
@@ -36,7 +45,8 @@ BagLink::BagLink(net::Loop& loop, Address address, std::function<void(const std:
                     },
                 .on_failure = [this](const Error& error) { give_up(error); }}),
       revive_(loop, [this] { session_.revive(); }),
-      deadline_(loop, [this] { check_deadlines(); }) {}
+      deadline_(loop, [this] { check_deadlines(); }),
+      pulse_(loop, [this] { take_pulse(); }) {}
 
 void BagLink::request(pb::Request request, Callback callback, std::vector<pb::Tasks> staged) {
   const std::uint64_t number = next_++;
@@ -48,6 +58,7 @@ void BagLink::request(pb::Request request, Callback callback, std::vector<pb::Ta
   if (!deadline_.pending()) deadline_.after(longest_request);
   const auto answered = [this, number](pb::Reply& reply) {
     is_stalled_ = false;
+    silent_beats_ = 0;
     if (const auto entry = pending_.extract(number)) entry.mapped().callback(reply);
   };
   session_.request(std::move(request), answered, std::move(staged));
@@ -61,11 +72,11 @@ void BagLink::ask(const http::Exchange& exchange, pb::Request request, Callback 
 }
 
 void BagLink::greet() {
-  is_stalled_ = false;
+  is_stalled_ = awaits_pulse_ = false;
+  // A cluster replaces a paused leader, and each answer costs it a write to etcd.
+  if (welcome().nodes().empty()) pulse_.after(beat);
   if (std::exchange(trouble_, std::nullopt)) on_notice_("The gateway has reached its bag.");
-  pb::Request request;
-  request.mutable_subscribe();
-  session_.request_here(std::move(request));
+  session_.request_here(subscription());
   for (const auto& listener : on_connect) listener();
 }
 
@@ -93,6 +104,18 @@ void BagLink::check_deadlines() {
   const Duration now = os::uptime();
   fail_until(now);
   if (!pending_.empty()) deadline_.within(pending_.begin()->second.deadline - now);
+}
+
+// A paused server keeps its socket open. Beats are counted, and not time, since a pause may have held this process too.
+void BagLink::take_pulse() {
+  if (!session_.connected()) return;
+  pulse_.after(beat);
+  if (std::exchange(awaits_pulse_, true)) {
+    if (++silent_beats_ >= most_silent_beats) is_stalled_ = true;
+    return;
+  }
+  silent_beats_ = 0;
+  session_.request_here(subscription(), [this](pb::Reply&) { is_stalled_ = awaits_pulse_ = false; });
 }
 
 void add_idempotency_key(pb::Request& write, const Call& call) {

@@ -45,17 +45,21 @@ class BagLink {
   void give_up(const Error& error);
   void fail_until(Duration time);
   void check_deadlines();
+  void take_pulse();
 
   const Address address_;
   std::function<void(const std::string&)> on_notice_;
   std::optional<Error> trouble_;  // Why the session has given up, until it connects again.
   bool is_stalled_ = false;
+  bool awaits_pulse_ = false;
+  int silent_beats_ = 0;
   std::uint64_t next_ = 0;
   std::map<std::uint64_t, Pending> pending_;
   std::vector<Callback> refused_;
   client::Session session_;
   net::Timer revive_;
   net::Timer deadline_;
+  net::Timer pulse_;
 };
 
 // Gives a write the request's Idempotency-Key, if it has one. Keys are each token's own, and a key that comes back with

@@ -68,9 +68,7 @@ bool LongPolls::end(const Key& key, const http::Response& response) {
   if (!entry || !entry.mapped().exchange.is_open()) return false;
   const bool is_allowed = context_.tokens.is_valid(entry.mapped().token_hash);
   entry.mapped().exchange.respond(is_allowed ? response
-                                             : http::Refusal(401, "The token was revoked or expired during the wait.")
-                                                   .with_header("WWW-Authenticate: Bearer")
-                                                   .response());
+                                             : http::problem(401, "The token was revoked or expired during the wait."));
   return is_allowed;
 }
 

@@ -139,7 +139,10 @@ Router::Match Router::match(const http::Request& request) const {
   throw Refusal(405, fmt::format("This path takes {}.", allowed)).with_header("Allow: " + allowed);
 }
 
-void Router::check(const http::Request& request) const { match(request); }
+void Router::check(const http::Request& request) const {
+  // Or clients with no token could take up the room that all bodies share.
+  if (match(request).token == nullptr && request.method == "GET") throw Refusal(400, "This path takes no body.");
+}
 
 void Router::handle(http::Request& request, const http::Exchange& exchange) const {
   Match found = match(request);

@@ -232,8 +232,9 @@ void Connection::flush() {
 void Connection::watch() {
   if (phase_ == Phase::closed) return;
   const bool has_room = phase_ == Phase::leaving || phase_ == Phase::receiving || in_.size() < limits::header_bytes;
-  const std::uint32_t wanted = (has_room && !has_peer_ended_ ? std::uint32_t{EPOLLIN} : 0) |
-                               (unsent() > 0 || socket_.wants_to_write() ? std::uint32_t{EPOLLOUT} : 0);
+  const bool reads = has_room && !has_peer_ended_;
+  const bool writes = unsent() > 0 || (reads && socket_.wants_to_write());
+  const std::uint32_t wanted = (reads ? std::uint32_t{EPOLLIN} : 0) | (writes ? std::uint32_t{EPOLLOUT} : 0);
   if (std::exchange(events_, wanted) == wanted) return;
   epoll_event event{events_, {.fd = socket_.fd()}};
   ::epoll_ctl(commons_.epoll.get(), EPOLL_CTL_MOD, socket_.fd(), &event);
@@ -249,6 +250,18 @@ void Connection::check_time() {
              : phase_ == Phase::leaving ? waited > limits::transfer
                                         : idle_time() > limits::idle) {
     close();
+  }
+}
+
+bool Connection::is_unanswered() const {
+  if (phase_ == Phase::closed || phase_ == Phase::streaming) return false;
+  return phase_ == Phase::receiving || (phase_ == Phase::answering && !on_gone_) || unsent() > 0;
+}
+
+void Connection::dismiss() {
+  if (phase_ == Phase::receiving) refuse(problem(503, "The gateway is stopping. Nothing was changed."));
+  if (phase_ == Phase::answering) {
+    respond(problem(503, "The gateway is stopping. A change may or may not have been made."));
   }
 }
 

@@ -40,7 +40,9 @@ class Connection : public std::enable_shared_from_this<Connection> {
   bool is_closed() const { return phase_ == Phase::closed; }
   void tell_gone();
   int fd() const { return socket_.fd(); }
-  bool is_unanswered() const { return phase_ == Phase::receiving || (phase_ == Phase::answering && !on_gone_); }
+  bool is_unanswered() const;
+  // Answers a request that is still open when the server ends.
+  void dismiss();
   // How long it has been between requests, or zero.
   Duration idle_time() const;
 

@@ -1,6 +1,8 @@
 #include "http/server.h"
 
 #include <fmt/chrono.h>
+#include <netinet/in.h>
+#include <netinet/tcp.h>
 #include <sys/epoll.h>
 #include <sys/resource.h>
 
@@ -22,6 +24,8 @@ constexpr std::size_t events_per_turn = 32;
 constexpr std::size_t accepts_per_turn = 64;
 // Beyond the limit, this many more are told so. Others wait to be accepted.
 constexpr std::size_t turned_away = 64;
+// Left alone, the kernel holds megabytes for a slow client, and hides for minutes that it is still reading.
+constexpr int unsent_in_kernel = 64 * KiB;
 
 // The rest of the process needs descriptors too, and may be the bag's server.
 std::size_t most_connections() {
@@ -48,6 +52,8 @@ struct Server::State {
         attending(loop, [this] { attend(); }),
         clock(loop, [this] { tick(); }) {
     commons.on_due = [this] { attending.after({}); };
+    // Connections inherit it.
+    ::setsockopt(listener.get(), IPPROTO_TCP, TCP_NOTSENT_LOWAT, &unsent_in_kernel, sizeof unsent_in_kernel);
   }
 
   void read_clock() {
@@ -124,7 +130,9 @@ struct Server::State {
 Server::Server(net::Loop& loop, os::Fd listener, std::optional<Certificate> certificate, Handlers handlers)
     : state_(std::make_unique<State>(loop, std::move(listener), std::move(certificate), std::move(handlers))) {}
 
-Server::~Server() = default;
+Server::~Server() {
+  for (const auto& [fd, connection] : state_->commons.connections) connection->dismiss();
+}
 
 void Server::stop() {
   state_->commons.is_stopping = true;

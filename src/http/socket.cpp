@@ -24,7 +24,8 @@ Certificate::Certificate(const std::filesystem::path& chain, const std::filesyst
   };
   SSL_CTX* context = context_.get();
   ::SSL_CTX_set_min_proto_version(context, TLS1_2_VERSION);
-  ::SSL_CTX_set_options(context, SSL_OP_NO_RENEGOTIATION);
+  // A client may end its side with no word in TLS, and still be answered. HTTP notices a request that is cut short.
+  ::SSL_CTX_set_options(context, SSL_OP_NO_RENEGOTIATION | SSL_OP_IGNORE_UNEXPECTED_EOF);
   ::SSL_CTX_set_mode(context,
                      SSL_MODE_ENABLE_PARTIAL_WRITE | SSL_MODE_ACCEPT_MOVING_WRITE_BUFFER | SSL_MODE_RELEASE_BUFFERS);
   ::SSL_CTX_set_default_passwd_cb(context, [](char*, int, int, void*) { return 0; });  // Or it would ask the terminal.

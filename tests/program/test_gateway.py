@@ -225,4 +225,9 @@ def test_https_and_no_plain_http_beyond_loopback_unless_asked(bag):
         web.post(TASKS, "plain")
     web.tls = ssl.create_default_context(cafile=bag / "cert.pem")
     web.post(TASKS, "x" * 3_000_000)
-    assert [len(task) for task in taken(bag)] == [3_000_000]
+    client = web.tls.wrap_socket(dial(web), server_hostname="127.0.0.1")
+    client.sendall((head(web, "Content-Length: 1") + "x").encode())
+    socket.socket.shutdown(client, socket.SHUT_WR)  # Beneath TLS, which is not told.
+    assert client.recv(100).startswith(b"HTTP/1.1 201")
+    client.close()
+    assert [len(task) for task in taken(bag)] == [3_000_000, 1]

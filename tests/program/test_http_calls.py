@@ -62,5 +62,5 @@ def test_a_gateway_stops_although_calls_are_open(bag, web):
     web.post(CALLS + "add?timeout=100ms", json=[1, 2], status=504)
     assert web.process.stop() == 0
     for call in calls:
-        with pytest.raises(ConnectionError):
-            call.getresponse()
+        response = call.getresponse()
+        assert response.status == 503 and b"may or may not" in response.read()
