@@ -5,7 +5,7 @@ import signal
 import sys
 
 from . import cluster, endurance, gateway, latency, memory, plan, planner, queue, rpc, sharing
-from . import spawn, startup, sweep, workers, workflows
+from . import files, spawn, startup, sweep, workers, workflows
 from .figures import table
 from .process import Failure
 
@@ -20,6 +20,7 @@ BENCHMARKS = {
     "sweep": sweep.measure,
     "sharing": sharing.measure,
     "workflows": workflows.measure,
+    "files": files.measure,
     "planner": planner.measure,
     "workers": workers.measure,
     "plan": plan.measure,

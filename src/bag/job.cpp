@@ -91,12 +91,21 @@ void Job::enter(TaskIndex task) {
   }
 }
 
-void Job::lease(TaskIndex task, ClientId holder) {
+// False if it was not ready.
+bool Job::leave(TaskIndex task) {
   const auto lane = ready_.find(tasks_.policy(task));
-  require(lane != ready_.end() && lane->second.contains(task), "a task was leased that is not ready");
+  if (lane == ready_.end() || !lane->second.contains(task)) {
+    backing_off_.erase({states_[task].retry_at, task});
+    return false;
+  }
   lane->second.remove(Range::of(task));
   outlook_.trim(lane->first, lane->second);
   if (lane->second.empty()) ready_.erase(lane);
+  return true;
+}
+
+void Job::lease(TaskIndex task, ClientId holder) {
+  require(leave(task), "a task was leased that is not ready");
   ++states_.change(task).attempt;
   leases_.emplace(task, holder);
   count_lease(task, 1);
@@ -147,6 +156,12 @@ void Job::record(const pb::Record::Outcome& outcome, Time now) {
     if (from_micros(outcome.retry_at()) > now) state.retry_at = from_micros(outcome.retry_at());
     set_state(task, pb::WAITING);
     enter(task);
+    // A parent may have been redone during the lease, and have failed.
+    if (!edges_.empty() && unmet_parents_[task] > 0) {
+      for (const TaskIndex parent : tasks_.parents(task)) {
+        if (is_bad(states_[parent].state)) block_descendants(parent);
+      }
+    }
   }
   note_end(now);
 }
@@ -162,11 +177,14 @@ void Job::pass_on_success(TaskIndex task) {
 }
 
 // Undoes a task's success. Its dependants that are ok stay so: they had checked what they read.
+// Those that are leased go on, for the same reason.
 void Job::redo(TaskIndex task) {
   require(states_[task].state == pb::OK, "a task was redone that is not ok");
   std::optional next = task;
   for (bool was_complete = is_complete(task); was_complete;) {
-    for_each_child(*next, [&](TaskIndex child) { ++unmet_parents_[child]; });
+    for_each_child(*next, [&](TaskIndex child) {
+      if (unmet_parents_[child]++ == 0) leave(child);
+    });
     next = tasks_.adder(*next);
     was_complete = next && is_complete(*next);
     if (next) ++broods_.at(*next).incomplete;
@@ -212,9 +230,10 @@ void Job::reopen(const pb::Record::Reopen& reopen, Time now) {
   require(!stopped_, "a stopped job was reopened");
   // Whether a task is blocked is worked out anew, since it may have several bad ancestors.
   IdSet chosen = ids_in(reopen.ranges());
-  require(reopen.redo().empty() || ended(), "a task was redone in a job that is going");
   for (const TaskIndex task : reopen.redo()) {
     redo(task);
+    TaskState& state = states_.change(task);
+    state.remakes = reopen.restart() ? 0 : state.remakes + 1;
     chosen.add(Range::of(task));
   }
   std::vector<TaskIndex> still_bad;
@@ -250,7 +269,7 @@ void Job::block_descendants(TaskIndex task) {
     // Whatever waits for its adder waits for it too.
     if (const auto adder = tasks_.adder(parent)) bad.push_back(*adder);
     for_each_child(parent, [&](TaskIndex child) {
-      if (states_[child].state != pb::WAITING) return;
+      if (states_[child].state != pb::WAITING || leases_.contains(child)) return;
       set_state(child, pb::BLOCKED);
       bad.push_back(child);
     });

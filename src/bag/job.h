@@ -91,6 +91,7 @@ class Job {
   void set_spec(pb::JobSpec spec);
   void admit(TaskIndex first);
   void enter(TaskIndex task);
+  bool leave(TaskIndex task);
   void count_lease(TaskIndex task, int sign);
   Additions::Waiting release(TaskIndex task);
   void set_state(TaskIndex task, pb::State state);

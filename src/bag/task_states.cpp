@@ -49,6 +49,7 @@ void TaskStates::save(JobId job, Snapshot& snapshot) const {
           row.set_failures(task.failures);
           row.set_timeouts(task.timeouts);
           row.set_losses(task.losses);
+          row.set_remakes(task.remakes);
           row.set_retry_at(to_micros(task.retry_at));
           row.set_result(task.result);
         }
@@ -64,6 +65,7 @@ void TaskStates::restore(pb::Piece::TaskStates image) {
                            .failures = static_cast<std::uint16_t>(row.failures()),
                            .timeouts = static_cast<std::uint16_t>(row.timeouts()),
                            .losses = static_cast<std::uint16_t>(row.losses()),
+                           .remakes = static_cast<std::uint16_t>(row.remakes()),
                            .retry_at = from_micros(row.retry_at()),
                            .result = std::move(*row.mutable_result())};
   }

@@ -19,6 +19,7 @@ struct TaskState {
   std::uint16_t failures = 0;
   std::uint16_t timeouts = 0;
   std::uint16_t losses = 0;
+  std::uint16_t remakes = 0;  // How often it was redone while its job ran.
   Time retry_at{};
   std::string result;  // An encoded pb::Result, which takes a third of the room.
 };

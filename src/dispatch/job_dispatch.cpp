@@ -135,10 +135,13 @@ bool JobDispatch::fits_now(const bag::Bag& bag, const bag::Job& job, const Resou
 
 std::optional<ClientId> JobDispatch::find_room(const bag::Bag& bag, const bag::Job& job, TaskIndex task) const {
   const Resources& needs = job.needs(job.tasks().policy(task));
-  return pool_.roomiest(job, needs, [&](ClientId id) {
+  const auto has_room = [&](ClientId id) {
     const Opening opening{id, bag.holder(id)};
     return admits(job, task, opening) && fits_now(bag, job, needs, opening);
-  });
+  };
+  const std::optional<ClientId> roomiest = pool_.roomiest(job, needs, has_room);
+  if (!roomiest) return std::nullopt;
+  return locality_.nearest(job, task, *roomiest, [&](ClientId id) { return workers().contains(id) && has_room(id); });
 }
 
 bool JobDispatch::fill(const bag::Bag& bag, const bag::Job& job, Line& line, const Grant& grant) {

@@ -8,6 +8,7 @@
 #include <vector>
 
 #include "bag/bag.h"
+#include "dispatch/locality.h"
 #include "dispatch/pool.h"
 #include "dispatch/probation.h"
 #include "dispatch/ranking.h"
@@ -35,6 +36,7 @@ class JobDispatch {
   const Probation& probation() const { return probation_; }
 
   const Ranking& ranking() const { return ranking_; }
+  Locality& locality() { return locality_; }
 
   // Fills free slots, and then prefetches. `changed` are the jobs that records have touched since the last call.
   void assign(const bag::Bag& bag, const std::set<JobId>& changed, const Grant& grant);
@@ -80,6 +82,7 @@ class JobDispatch {
   Ranking ranking_;
   Probation probation_;
   WallTime wall_time_;
+  Locality locality_;
 };
 
 }  // namespace taskbag::dispatch

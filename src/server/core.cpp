@@ -59,7 +59,8 @@ Core::Core(net::Loop& loop, const BagLock& lock, const Options& options, Doorway
       switchboard_(loop, doorway, ledger_, welcome(options, epoch_),
                    {.on_request = [this](const Caller& caller, Request& request) { return handle(caller, request); },
                     .on_gone = [this](ClientId client) { disconnect(client); },
-                    .on_activity = [this] { wake(); }}),
+                    .on_activity = [this] { wake(); },
+                    .on_files = [this](const Caller& caller, auto link) { files_.admit(caller, std::move(link)); }}),
       context_{loop, lock.directory(), options, ledger_, switchboard_, [this] { wake(); }},
       logs_(options.logs != nullptr ? *options.logs : own_logs_.emplace(lock.directory())),
       archive_(std::move(archive)),
@@ -67,6 +68,7 @@ Core::Core(net::Loop& loop, const BagLock& lock, const Options& options, Doorway
       relay_(switchboard_),
       queues_(context_),
       workers_(context_, logs_),
+      files_(context_, workers_),
       roster_(context_, workers_, queues_),
       shelf_(context_, logs_, *archive_),
       jobs_(context_, shelf_, workers_, roster_),
@@ -347,6 +349,7 @@ void Core::turn() {
   queue_webhooks(ledger_);
   const Ledger::Changes changes = ledger_.take_changes();
   bulletin_.note(changes);
+  if (!changes.jobs.empty()) files_.review();
   queues_.deliver(changes);
   workers_.send_orders(changes);
   reader_.notify(changes, workers_.take_logged());

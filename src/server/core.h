@@ -8,6 +8,7 @@
 #include "server/bag_lock.h"
 #include "server/bulletin.h"
 #include "server/context.h"
+#include "server/file_service.h"
 #include "server/job_reader.h"
 #include "server/job_service.h"
 #include "server/queue_service.h"
@@ -63,6 +64,7 @@ class Core {
   Relay relay_;
   QueueService queues_;
   WorkerService workers_;
+  FileService files_;
   Roster roster_;
   Shelf shelf_;
   JobService jobs_;

@@ -184,6 +184,10 @@ class Doorway::State {
       return;
     }
     guest->caller.id = ClientId{hello.client()};
+    guest->caller.files_for = ClientId{hello.files_for()};
+    if (hello.files_for() != 0 && guest->caller.scope == pb::READ) {
+      return reject(guest, Error(ErrorCode::denied, "A read key has no right to move files. Use worker-access.json."));
+    }
     if (!hello.for_node() && usher_.on_client) return hand_over(guest);
     if (hello.for_node()) guest->link->limit_frames(limits::frame_bytes);  // A read of logs names many tasks.
     Room& room = hello.for_node() ? visitors_ : lobby_;

@@ -18,6 +18,7 @@ struct Caller {
   std::uint32_t pid = 0;  // 0 if it came over the network.
   pb::Scope scope = pb::READ;
   bool is_remote = false;
+  ClientId files_for{};  // The worker whose files it moves, if that is what it is for.
 };
 
 // Accepts, authenticates and greets. It outlives the Cores: while there is none, clients wait in its lobby.

@@ -48,16 +48,20 @@ void expect_inputs(const bag::Job& job, TaskIndex task, pb::Assignment& assignme
   });
 }
 
+std::set<TaskIndex> writers_of_spoiled_inputs(const bag::Job& job, const pb::Result& result) {
+  std::set<TaskIndex> writers;
+  const std::set<std::string_view> spoiled(result.spoiled_inputs().begin(), result.spoiled_inputs().end());
+  if (spoiled.empty()) return writers;
+  for_each_output_before(job, result.task(), [&](TaskIndex parent, const pb::FileState& output) {
+    if (spoiled.contains(output.name())) writers.insert(parent);
+  });
+  return writers;
+}
+
 std::set<TaskIndex> writers_of_spoiled_files(const bag::Job& job) {
   std::set<TaskIndex> writers;
   for (TaskIndex task = 0; task < job.tasks().size(); ++task) {
-    if (job.state(task).state != pb::FAILED) continue;
-    const pb::Result result = job.result(task);
-    const std::set<std::string_view> spoiled(result.spoiled_inputs().begin(), result.spoiled_inputs().end());
-    if (spoiled.empty()) continue;
-    for_each_output_before(job, task, [&](TaskIndex parent, const pb::FileState& output) {
-      if (spoiled.contains(output.name())) writers.insert(parent);
-    });
+    if (job.state(task).state == pb::FAILED) writers.merge(writers_of_spoiled_inputs(job, job.result(task)));
   }
   return writers;
 }

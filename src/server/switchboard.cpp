@@ -32,6 +32,13 @@ Switchboard::Switchboard(net::Loop& loop, Doorway& doorway, const Ledger& ledger
 Switchboard::~Switchboard() { doorway_.hand_clients_to({}); }
 
 void Switchboard::admit(const Caller& caller, std::unique_ptr<net::Link> link) {
+  // The lease decides about a silent worker, so the kernel must wait longer.
+  if (caller.is_remote) net::set_silence_limit(link->socket(), Duration(welcome_.lease()) + 15s);
+  pb::Reply reply;
+  *reply.mutable_welcome() = welcome_;
+  *reply.mutable_welcome()->mutable_nodes() = doorway_.status().nodes();
+  link->send(reply);
+  if (caller.files_for != ClientId{}) return handlers_.on_files(caller, std::move(link));
   hang_up(caller.id);
   Connection& connection =
       *(connections_[caller.id] = std::make_unique<Connection>(Connection{caller, std::move(link)}));
@@ -41,15 +48,7 @@ void Switchboard::admit(const Caller& caller, std::unique_ptr<net::Link> link) {
   connection.link->set_handlers(
       {[this, &connection](std::string_view frame) { receive(connection, frame); }, on_close, handlers_.on_activity});
   connection.link->limit_frames(limits::frame_bytes);
-  if (caller.is_remote) {
-    // The lease decides about a silent worker, so the kernel must wait longer.
-    net::set_silence_limit(connection.link->socket(), Duration(welcome_.lease()) + 15s);
-    reassure_.within(Duration(welcome_.lease()) / reassurances_per_lease);
-  }
-  pb::Reply reply;
-  *reply.mutable_welcome() = welcome_;
-  *reply.mutable_welcome()->mutable_nodes() = doorway_.status().nodes();
-  connection.link->send(reply);
+  if (caller.is_remote) reassure_.within(Duration(welcome_.lease()) / reassurances_per_lease);
 }
 
 void Switchboard::tell_of_nodes(const pb::NodeStatus& status) {

@@ -28,6 +28,8 @@ class Switchboard {
     std::function<bool(const Caller&, pb::Request&)> on_request;
     std::function<void(ClientId)> on_gone;
     std::function<void()> on_activity;
+    // Takes over a connection for files, once it has been welcomed.
+    std::function<void(const Caller&, std::unique_ptr<net::Link>)> on_files;
   };
 
   Switchboard(net::Loop& loop, Doorway& doorway, const Ledger& ledger, pb::Welcome welcome, Handlers handlers);

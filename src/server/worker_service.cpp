@@ -123,6 +123,10 @@ bool WorkerService::report(ClientId worker, pb::Report& report) {
     withdraw(worker);
   }
   pool_changed_ |= revoking_.erase(worker) > 0;
+  if (const bag::Holder* holder = context_.bag().holder(worker); holder != nullptr && holder->profile.is_sandboxed()) {
+    for (const std::uint64_t hash : report.cached()) locality().gain(worker, hash);
+    for (const std::uint64_t hash : report.evicted()) locality().lose(worker, hash);
+  }
   std::set<const bag::Job*> jobs;
   for (pb::Report::Event& event : *report.mutable_events()) {
     if (event.has_output()) continue;
@@ -131,7 +135,7 @@ bool WorkerService::report(ClientId worker, pb::Report& report) {
                                              : *event.mutable_returned();
     const bag::Job* job = job_if_held(worker, event.job(), result.task(), result.attempt());
     if (job == nullptr) continue;
-    if (event.has_returned()) {
+    if (event.has_returned() || remakes_.make_up_for(context_.ledger, *job, worker, result)) {
       give_back(*job, result.task());
       continue;
     }
@@ -262,6 +266,7 @@ void WorkerService::disconnect(ClientId worker) {
   const bag::Holder* holder = context_.bag().holder(worker);
   withdraw(worker);
   if (holder == nullptr || holder->profile.resources().empty()) return;
+  locality().forget(worker);
   revoking_.erase(worker);
   orders_.erase(worker);
   pool_changed_ = true;

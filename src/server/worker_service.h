@@ -7,6 +7,7 @@
 #include "dispatch/job_dispatch.h"
 #include "dispatch/plan_dispatch.h"
 #include "server/context.h"
+#include "server/remakes.h"
 #include "store/logs.h"
 
 namespace taskbag::server {
@@ -44,8 +45,10 @@ class WorkerService {
   // Why output cannot be stored at present, if it cannot.
   const std::string& log_trouble() const { return log_trouble_; }
 
- private:
   const bag::Job* job_if_held(ClientId worker, std::uint64_t id, TaskIndex task, std::uint32_t attempt) const;
+  dispatch::Locality& locality() { return dispatch_.locality(); }
+
+ private:
   void begin_log(JobId job);
   bool store_output(ClientId worker, const pb::Report& report);
   void record(const bag::Job& job, pb::Result result);
@@ -61,6 +64,7 @@ class WorkerService {
   Context& context_;
   store::Logs& logs_;
   dispatch::JobDispatch dispatch_;
+  Remakes remakes_;
   std::map<ClientId, pb::Reply> orders_;
   std::size_t orders_bytes_ = 0;
   std::set<ClientId> draining_;

@@ -7,6 +7,7 @@
 #include "worker/guardian_process.h"
 #include "worker/leases.h"
 #include "worker/machine.h"
+#include "worker/stage.h"
 
 namespace taskbag::worker {
 
@@ -30,7 +31,9 @@ struct Worker::State {
   void join();
   void joined(const pb::Leases& outdated);
   void obey(pb::Orders& orders);
+  void instruct(pb::Instructions instructions);
   void take(pb::TicketedEvents& events);
+  void record(Ticket ticket, pb::Report::Event event);
   void report();
   void answered(pb::Reply& reply);
   void regulate_output();
@@ -45,7 +48,7 @@ struct Worker::State {
   bool has_joined = false;    // Ever.
   bool is_joining = true;     // Reports wait until the server has said which leases are outdated.
   bool is_reporting = false;  // One report at a time keeps events in order, even if one is refused.
-  bool must_announce_drain = false;
+  bool must_report = false;   // Even with no events: that it drains, or what its cache holds.
   bool is_holding_output = false;
   std::string refusal;
   client::Session session;
@@ -91,6 +94,14 @@ Worker::State::State(net::Loop& loop, const Address& address, Options worker_opt
     for (const std::string& id : gpu_ids(this_machine(), gpus)) capacity.add_gpu_ids(id);
   }
   guardian.send(instructions);
+  if (options.stage) {
+    options.stage->open(session.id(), {.to_guardian = [this](const pb::Instructions& next) { guardian.send(next); },
+                                       .to_worker =
+                                           [this](Ticket ticket, pb::Report::Event event) {
+                                             record(ticket, std::move(event));
+                                             advance_later.within({});
+                                           }});
+  }
   session.keep_alive();
   advance_later.after({});
 }
@@ -103,6 +114,8 @@ void Worker::State::join() {
   holder.set_name(options.name);
   *holder.mutable_resources() = options.resources.to_list();
   holder.set_is_private(options.is_private);
+  holder.set_is_sandboxed(options.stage != nullptr);
+  if (options.stage) options.stage->server_forgot();
   holder.set_allocation(options.allocation);
   holder.set_plan(options.plan);
   holder.set_machine(options.machine);
@@ -114,7 +127,7 @@ void Worker::State::join() {
 
 void Worker::State::joined(const pb::Leases& outdated) {
   is_joining = false;
-  must_announce_drain = phase != Phase::working;
+  must_report = phase != Phase::working || options.stage;
   notice(std::exchange(has_joined, true) ? "Rejoined the server."
                                          : "Joined as " + options.name + " with " + options.resources.describe() + ".");
   pb::Orders orders;
@@ -143,27 +156,36 @@ void Worker::State::obey(pb::Orders& orders) {
     instructions.mutable_jobs()->Swap(orders.mutable_jobs());
     instructions.mutable_start()->Swap(orders.mutable_start());
   }
-  guardian.send(instructions);
+  instruct(std::move(instructions));
   advance();
+}
+
+void Worker::State::instruct(pb::Instructions instructions) {
+  options.stage ? options.stage->instruct(std::move(instructions)) : guardian.send(instructions);
 }
 
 void Worker::State::take(pb::TicketedEvents& events) {
   for (int i = 0; i < events.events_size(); ++i) {
     pb::Report::Event& event = *events.mutable_events(i);
-    allocation_end ? allocation_end->pass(events.tickets(i), std::move(event))
-                   : leases.record(events.tickets(i), std::move(event));
+    options.stage ? options.stage->observe(events.tickets(i), std::move(event))
+                  : record(events.tickets(i), std::move(event));
   }
   advance();
 }
 
+void Worker::State::record(Ticket ticket, pb::Report::Event event) {
+  allocation_end ? allocation_end->pass(ticket, std::move(event)) : leases.record(ticket, std::move(event));
+}
+
 void Worker::State::report() {
   if (!session.connected() || is_joining || is_reporting || refused.pending()) return;
-  if (!leases.has_unreported() && !must_announce_drain) return;
+  if (!leases.has_unreported() && !must_report) return;
   is_reporting = true;
-  must_announce_drain = false;
+  must_report = false;
   pb::Request request;
   *request.mutable_report() = leases.next_report();
   request.mutable_report()->set_draining(phase != Phase::working);
+  if (options.stage) options.stage->describe_cache(*request.mutable_report());
   session.request(std::move(request), [this](pb::Reply& reply) { answered(reply); });
 }
 
@@ -197,12 +219,12 @@ void Worker::State::regulate_output() {
 void Worker::State::wind_down(Phase next) {
   if (next <= phase) return;
   phase = next;
-  must_announce_drain = true;
+  must_report = true;
   idle.cancel();
   pb::Instructions instructions;
   instructions.set_revoke(true);
   instructions.set_stop(phase == Phase::stopping);
-  guardian.send(instructions);
+  instruct(std::move(instructions));
   if (phase == Phase::stopping && allocation_end) allocation_end->has_come();
   if (phase == Phase::stopping) give_up.after(patience_when_stopping);
   advance_later.within({});

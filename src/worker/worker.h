@@ -18,6 +18,8 @@ bag::Resources detect_resources();
 // guardian is the same program, started again.
 std::optional<int> run_guardian_if_asked(int argc, char** argv);
 
+class Stage;
+
 // Runs the commands that a bag sends it, and holds their results for as long as no server is there to take them.
 class Worker {
  public:
@@ -30,6 +32,7 @@ class Worker {
     std::uint64_t plan = 0;  // The run of a plan that has rented it, and its number there.
     std::uint32_t machine = 0;
     std::optional<Duration> ends_at;                    // By os::uptime().
+    std::shared_ptr<Stage> stage;                       // If it shares no files with its jobs.
     std::function<void(const std::string&)> on_notice;  // Optional: joined, lost the server, and the like.
     // Called by the loop once it has drained or stopped, and its results are delivered or cannot be.
     std::function<void()> on_done;

@@ -11,6 +11,7 @@
 #include "fleet/slurm.h"
 #include "os/clock.h"
 #include "os/host.h"
+#include "sandbox/sandbox.h"
 #include "taskbag/client.h"
 
 namespace taskbag::cli {
@@ -36,6 +37,7 @@ void read_allocation(const Arguments& arguments, Console& console, worker::Worke
 }
 
 Exit run(const Arguments& arguments, Console& console) {
+  net::Loop loop;
   bool is_done = false;
   worker::Worker::Options options{.name = arguments.text("--name", fmt::format("{}-{}", os::host_name(), ::getpid())),
                                   .resources = offered_resources(arguments),
@@ -45,13 +47,18 @@ Exit run(const Arguments& arguments, Console& console) {
   read_resources(arguments, options.resources);
   read_allocation(arguments, console, options);
 
-  net::Loop loop;
   Address address = bag_address(arguments);
   // The first wait lets a script start a server and its workers together.
   address.first_patience = address.access.empty() ? 5s : forever;
   address.patience = forever;
   // The machine of a plan costs money, and its server may have died with the command that rented it.
   if (options.plan != 0) address.first_patience = address.patience = address.access.empty() ? 10s : 2min;
+  const std::optional<std::uint64_t> cache = arguments.size("--cache");
+  if (const std::string directory = arguments.text("--sandbox"); !directory.empty()) {
+    options.stage = sandbox::open_sandbox(loop, address, directory, cache.value_or(sandbox::default_cache_bytes));
+  } else if (cache) {
+    refuse("--cache is the size of a sandbox's cache. Add --sandbox DIR.");
+  }
   worker::Worker worker(loop, address, std::move(options));
   net::Timer out_of_time(loop, [&] {
     console.notice("Its time is up, so the worker is stopping.");
@@ -81,6 +88,8 @@ Command worker_command() {
        {"--allocation", "LABEL", "It runs on this machine of a fleet or a plan, whose end costs no task a retry"},
        {"--plan", "ID", "The run of a plan that has rented its machine"},
        {"--machine", "N", "Which of that plan's machines it is"},
+       {"--sandbox", "DIR", "Share no files with the jobs: run each task under DIR, with files from the server"},
+       {"--cache", "SIZE", "How much the sandbox keeps for later tasks (default: 10G)"},
        {"--memory", "SIZE", "How much memory to offer (default: all that it may use)"},
        {"--gpus", "N", "How many GPUs to offer (default: all that it may use)"},
        {"--resource...", "NAME[=N]", "A named resource to offer, such as licence=2"}},
