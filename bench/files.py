@@ -1,6 +1,7 @@
 """How fast a large file reaches a sandboxed worker over TLS, beside OpenSSL's own copy, and what a second use sends."""
 
 import os
+from collections.abc import Callable
 from pathlib import Path
 
 from .bag import server_in
@@ -68,7 +69,9 @@ def measure() -> list[Figure]:
         (home / "flow.yaml").write_text(FLOW)
         output_of(home, "openssl", "req", "-x509", "-newkey", "ed25519", "-nodes", "-subj", "/CN=bench",
                   "-keyout", "key", "-out", "cert")
-        rates = medians(["taskbag", "openssl"], lambda name: openssl(home) if name == "openssl" else taskbag(home, extras))
+        copies: dict[str, Callable[[], float]]
+        copies = {"taskbag": lambda: taskbag(home, extras), "openssl": lambda: openssl(home)}
+        rates = medians(list(copies), lambda name: copies[name]())
     return [
         Figure("A 2 GB input to a sandbox, over TLS", rates["taskbag"], "MB/s", "openssl s_client to a file",
                rates["openssl"], at_least=0.5),

@@ -95,7 +95,7 @@ void Job::enter(TaskIndex task) {
 bool Job::leave(TaskIndex task) {
   const auto lane = ready_.find(tasks_.policy(task));
   if (lane == ready_.end() || !lane->second.contains(task)) {
-    backing_off_.erase({states_[task].retry_at, task});
+    if (backing_off_.erase({states_[task].retry_at, task}) > 0) states_.change(task).retry_at = {};
     return false;
   }
   lane->second.remove(Range::of(task));
@@ -158,6 +158,7 @@ void Job::record(const pb::Record::Outcome& outcome, Time now) {
     enter(task);
     // A parent may have been redone during the lease, and have failed.
     if (!edges_.empty() && unmet_parents_[task] > 0) {
+      state.retry_at = {};
       for (const TaskIndex parent : tasks_.parents(task)) {
         if (is_bad(states_[parent].state)) block_descendants(parent);
       }

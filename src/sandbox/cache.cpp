@@ -148,10 +148,10 @@ Cache::Item& Cache::insert(const std::string& hash, std::uint64_t size) {
   return items_[hash] = {.size = size, .age = ages_.insert(ages_.end(), hash)};
 }
 
-void Cache::drop(std::string hash) {
+void Cache::drop(const std::string& hash) {
   ::unlink(path_for(hash).c_str());
   changes_[short_hash(hash)] = false;
-  const auto item = items_.extract(std::move(hash));
+  const auto item = items_.extract(hash);
   bytes_ -= item.mapped().size;
   ages_.erase(item.mapped().age);
 }

@@ -53,7 +53,7 @@ class Cache {
   bool copy(const pb::FileEntry& file, const os::Fd& target, const std::stop_token& stop);
   // These two need the lock.
   Item& insert(const std::string& hash, std::uint64_t size);
-  void drop(std::string hash);
+  void drop(const std::string& hash);
 
   std::filesystem::path directory_;
   std::uint64_t limit_;

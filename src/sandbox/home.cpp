@@ -74,7 +74,9 @@ const Folder& Home::folder() {
                             "that host, or use workers without --sandbox.",
                             os::host_name(), task_.directory));
   }
-  return folder_.emplace(task_.directory, bag_directory_);
+  // A cluster's root has the keys too.
+  const fs::path above = fs::weakly_canonical(bag_directory_).parent_path();
+  return folder_.emplace(task_.directory, fs::exists(above / "cluster.json") ? above.native() : bag_directory_);
 }
 
 // A word of a command may name a file by chance, so one that cannot be sent is left out without complaint.

@@ -193,7 +193,7 @@ class Sandbox final : public worker::Stage {
     const std::shared_ptr<Task> task = tasks_.at(ticket);
     if (std::exchange(task->phase, Phase::concluding) == Phase::concluding) return;
     // It goes first, since others wait for its outputs.
-    waiting_.emplace_front([=, this](FileLine& line) mutable {
+    waiting_.emplace_front([this, ticket, task, event = std::move(event)](FileLine& line) mutable {
       if (event.ended().state() == pb::OK) {
         pb::Result& result = *event.mutable_ended();
         attempt_transfer(result, line, [&] { task->workspace.deliver_outputs(result, line, task->stop.get_token()); });

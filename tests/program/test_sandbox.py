@@ -76,9 +76,10 @@ def test_a_workflow_gives_the_same_outputs_on_hosts_that_cannot_see_its_director
     outside = bag.cwd.parent
     shutil.copytree(ROOT / "examples/word-count/texts", bag / "texts")
     bag.script("bin/tool", "mkdir -p made/empty; cat texts/* > made/all; echo 'wc -c' > made/run; chmod +x made/run")
+    pause = f"touch {outside}/using; {await_file(outside / 'go')}"
     flow(bag, make={"inputs": "texts", "outputs": "made", "run": "bin/tool"},
          use={"inputs": "made", "outputs": "out/size",
-              "run": f"touch {outside}/using; {await_file(outside / 'go')}; rmdir made/empty && made/run < made/all > out/size"},
+              "run": f"{pause}; ls made/empty; made/run < made/all > out/size"},
          last={"inputs": ["out/size", "made"], "outputs": "out/last", "run": "sort out/size made/all > out/last"})
     shutil.copytree(bag.cwd, outside / "local")
     islands = Islands(bag)
@@ -92,10 +93,7 @@ def test_a_workflow_gives_the_same_outputs_on_hosts_that_cannot_see_its_director
     assert job.wait() == 0
     assert [(result["worker"], result["attempts"]) for result in bag.results("flow")][:2] == [
         ("first", 1), ("second", 2) if kill else ("first", 1)]
-    local = outside / "local/flow.yaml"
-    local.write_text(local.read_text().replace("rmdir", "test -d"))
-    bag("run", local, "--dir", outside / "local/.taskbag")
-    shutil.copy(bag / "flow.yaml", local)
+    bag("run", "flow.yaml", cwd=outside / "local")
     assert files_in(bag.cwd) == files_in(outside / "local")
     assert not list((outside / "second/taskbag-tasks").iterdir())
 
@@ -149,11 +147,12 @@ def test_an_attempt_that_has_lost_its_lease_writes_nothing(bag):
 
 
 def losing_flow(bag, loss):
-    """Its middle step reaches past its sandbox, to lose the file that the last one needs."""
+    """Its middle step reaches past its sandbox, to lose the file that the last ones need."""
     count = bag.cwd.parent / "count"
     flow(bag, make={"outputs": "mid", "run": f"echo ran >> {count}; echo right > mid"},
          lose={"after": "make", "run": loss},
-         **{f"use{n}": {"after": "lose", "inputs": "mid", "outputs": f"end{n}", "run": f"cp mid end{n}"} for n in range(6)})
+         **{f"use{n}": {"after": "lose", "inputs": "mid", "outputs": f"end{n}", "run": f"cp mid end{n}"}
+            for n in range(6)})
     return count
 
 
@@ -163,6 +162,21 @@ def test_a_lost_intermediate_file_is_made_again_within_the_job(served, loss):
     results = run(served)
     assert len(lines_of(count)) == 2
     assert [(results[f"use{n}"]["attempts"], lines_of(served / f"end{n}")) for n in range(6)] == [(1, ["right"])] * 6
+
+
+def test_a_new_leader_has_a_file_that_it_lacks_made_again(bag, cluster):
+    cluster.init().start()
+    sandboxed(bag)
+    outside = bag.cwd.parent
+    count = losing_flow(bag, f"touch {outside}/waiting; {await_file(outside / 'go')}")
+    job = bag.start("run", "flow.yaml")
+    until((outside / "waiting").exists)
+    cluster.kill(cluster.leader(), with_etcd=True)
+    (bag / "mid").unlink()
+    (outside / "go").touch()
+    assert job.wait() == 0, job.stderr
+    assert len(lines_of(count)) == 2 and lines_of(bag / "end5") == ["right"]
+    assert "the bag's own directory" in failure(bag, inputs=".taskbag/access.json", run="true")
 
 
 def test_a_producer_that_fails_the_second_time_blocks_those_that_need_it(served):
@@ -190,7 +204,8 @@ def test_a_lost_original_input_fails_by_name(served):
 def test_a_directory_that_the_server_cannot_see_is_named(served):
     served.write("gone/flow.yaml", json.dumps({"steps": {"lose": {"run": f"rm -r {served / 'gone'}"},
                                                          "next": {"after": "lose", "run": "true"}}}))
-    assert f"cannot see the job's directory, {served / 'gone'}. Submit" in served("run", "gone/flow.yaml", status=1).stderr
+    done = served("run", "gone/flow.yaml", status=1)
+    assert f"cannot see the job's directory, {served / 'gone'}. Submit" in done.stderr
 
 
 @pytest.mark.parametrize("direction", ["up", "down"])
@@ -329,8 +344,8 @@ def test_a_task_goes_to_the_worker_that_has_most_of_its_bytes(bag):
         sandboxed(bag, name, "--resource", name, slots=slots)
     flow(bag, small={"resources": {"small": 1}, "outputs": "a", "run": "seq 10 > a"},
          large={"resources": {"large": 1}, "outputs": "b", "run": "seq 10000 > b"},
-         both={"inputs": ["a", "b"], "run": "true"},
-         one={"after": "both", "inputs": "a", "run": "true"},
-         none={"after": "one", "run": "true"})
+         one={"inputs": "a", "run": "true"},
+         both={"after": "one", "inputs": ["a", "b"], "run": "true"},
+         none={"after": "both", "run": "true"})
     results = run(bag)
     assert [results[step]["worker"] for step in ("both", "one", "none")] == ["large", "small", "empty"]

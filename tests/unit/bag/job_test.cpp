@@ -122,7 +122,7 @@ class JobModel {
     bool stopped = false;
 
     pb::State state(TaskIndex task) const {
-      if (tasks[task].state != pb::WAITING) return tasks[task].state;
+      if (tasks[task].state != pb::WAITING || tasks[task].holder != 0) return tasks[task].state;
       return any_bad(tasks[task].parents) ? pb::BLOCKED : pb::WAITING;
     }
     bool any_bad(const std::vector<TaskIndex>& some) const {
@@ -154,6 +154,16 @@ class JobModel {
       return found;
     }
     bool ended() const { return unfinished().empty(); }
+    bool can_redo(TaskIndex index) const {
+      const auto has_added = [](const Task& task) { return !task.added.empty(); };
+      return tasks[index].state == pb::OK && (ended() || std::ranges::none_of(tasks, has_added));
+    }
+    // Waiting for a parent that is redone takes the place of a backoff.
+    void end_needless_backoffs() {
+      for (Task& task : tasks) {
+        if (!all_complete(task.parents)) task.retry_at = {};
+      }
+    }
     void stop(bool drain) {
       for (const TaskIndex index : unfinished()) {
         stopped = true;
@@ -270,6 +280,7 @@ class JobModel {
     if (fate == pb::LOST) ++task.losses;
     task.state = !again ? fate : job.stopped ? pb::CANCELLED : pb::WAITING;
     if (task.state == pb::WAITING && outcome.retry_at() > now_) task.retry_at = from_micros(outcome.retry_at());
+    job.end_needless_backoffs();
     if (fate == pb::OK) job.accept(index, std::exchange(task.proposed, {}));
     return record;
   }
@@ -288,11 +299,12 @@ class JobModel {
     reopen.set_job(id);
     reopen.set_restart(job.stopped || (job.expires_at != 0 && job.expires_at <= now_) || dice.one_in(2));
     const TaskIndex redone = dice.below(job.tasks.size());
-    if (job.ended() && job.tasks[redone].state == pb::OK) {
+    if (job.can_redo(redone)) {
       reopen.add_redo(redone);
       Task& task = job.tasks[redone];
       task.state = pb::WAITING;
       task.exit = task.failures = task.timeouts = task.losses = 0;
+      job.end_needless_backoffs();
     }
     if (reopen.restart()) job = {.tasks = job.tasks, .start_at = job.start_at};
     for (TaskIndex index = 0; index < job.tasks.size(); ++index) {
