@@ -41,6 +41,7 @@ taskbag_layer(cli USES taskbag_fleet taskbag_gateway taskbag_rpc taskbag_cluster
 taskbag_embed(taskbag_planner examples/machines.yaml)
 taskbag_embed(taskbag_gateway src/gateway/openapi.json)
 taskbag_embed(taskbag_cli src/cli/plan/page.css)
+taskbag_embed_folder(taskbag_gateway web .html .css .js .svg)
 set_property(SOURCE src/cli/parser.cpp src/cli/export/wfformat.cpp
              PROPERTY COMPILE_DEFINITIONS TASKBAG_VERSION="${PROJECT_VERSION}")
 

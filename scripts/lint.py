@@ -10,6 +10,8 @@ import tidy
 
 ROOT = Path(__file__).resolve().parent.parent
 CLANG_FORMAT = "clang-format-19"
+# Only Debian's own nodejs finds Debian's modules unaided, and the default format needs one that is merely recommended.
+ESLINT = ["env", "NODE_PATH=/usr/share/nodejs", "/usr/bin/eslint", "--format=unix"]
 
 
 def project_files() -> list[Path]:
@@ -44,6 +46,7 @@ def main() -> int:
     files = [file.resolve() for file in options.files] or project_files()
     cpp = [file for file in files if file.suffix in (".cpp", ".h")]
     python = [file for file in files if file.suffix == ".py"]
+    scripts = [file for file in files if file.suffix in (".js", ".ts")]
     os.chdir(ROOT)
     if options.format:
         return 0 if passes([CLANG_FORMAT, "-i"], cpp) else 1
@@ -56,6 +59,8 @@ def main() -> int:
         "flake8": passes([sys.executable, "-m", "flake8"], python),
         "mypy": passes([sys.executable, "-m", "mypy", "--no-error-summary"], typed),
         "shellcheck": passes(["shellcheck", "--external-sources"], [file for file in files if is_shell(file)]),
+        "eslint": passes(ESLINT, [file for file in scripts if file.suffix == ".js"]),
+        "tsc": passes(["/usr/bin/tsc", "--project"], [ROOT / "web"] if scripts else []),
         "clang-tidy": tidy.passes(units, ROOT, options.build),
     }
     failed = [linter for linter, passed in verdicts.items() if not passed]

@@ -13,7 +13,7 @@ program_test_packages=(
   python3-jsonschema
 )
 format_packages=(git python3 clang-format-19)
-lint_packages=("${format_packages[@]}" clang-tidy-19 clang-tools-19 mypy flake8 shellcheck)
+lint_packages=("${format_packages[@]}" clang-tidy-19 clang-tools-19 mypy flake8 shellcheck eslint node-typescript)
 
 # Installing these would start and enable services (parallel through sysstat), so they are only unpacked.
 peer_packages=(redis-server redis-tools gearman-job-server parallel)

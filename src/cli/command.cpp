@@ -14,13 +14,13 @@ std::string Option::key() const {
 }
 
 std::vector<Command> all_commands() {
-  return {run_command(),       submit_command(),  add_command(),     status_command(),  wait_command(),
-          why_command(),       results_command(), log_command(),     retry_command(),   cancel_command(),
-          forget_command(),    inspect_command(), export_command(),  plan_command(),    put_command(),
-          take_command(),      read_command(),    queue_command(),   call_command(),    collect_command(),
-          server_command(),    cluster_command(), gateway_command(), token_command(),   worker_command(),
-          workers_command(),   fleet_command(),   backup_command(),  restore_command(), bench_command(),
-          completion_command()};
+  return {run_command(),    submit_command(),    add_command(),     status_command(),    wait_command(),
+          why_command(),    results_command(),   log_command(),     retry_command(),     cancel_command(),
+          forget_command(), inspect_command(),   export_command(),  plan_command(),      put_command(),
+          take_command(),   read_command(),      queue_command(),   call_command(),      collect_command(),
+          server_command(), cluster_command(),   gateway_command(), dashboard_command(), token_command(),
+          worker_command(), workers_command(),   fleet_command(),   backup_command(),    restore_command(),
+          bench_command(),  completion_command()};
 }
 
 std::vector<Option> common_options() {

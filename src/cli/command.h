@@ -61,6 +61,7 @@ Command call_command();
 Command collect_command();
 Command server_command();
 Command gateway_command();
+Command dashboard_command();
 Command token_command();
 Command cluster_command();
 Command worker_command();

@@ -70,6 +70,8 @@ struct Gateway::State {
     parts.push_back(add_leases(shared));
     parts.push_back(add_outcomes(shared));
     parts.push_back(add_queues(shared));
+    parts.push_back(add_overview(shared));
+    parts.push_back(add_dashboard(shared));
   }
 
   const Address address;

@@ -42,5 +42,7 @@ Part add_jobs(const Context& context);
 Part add_job_changes(const Context& context);
 Part add_logs(const Context& context);
 Part add_events(const Context& context);
+Part add_overview(const Context& context);
+Part add_dashboard(const Context& context);
 
 }  // namespace taskbag::gateway

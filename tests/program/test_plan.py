@@ -7,6 +7,7 @@ import subprocess
 import sys
 
 import pytest
+from browser import FLAGS
 from harness import PATIENCE, ROOT, shared
 
 EXAMPLE = sorted((ROOT / "examples/ensemble").glob("*.yaml"))
@@ -37,10 +38,7 @@ def durations(done):
 
 def rendered(bag, page):
     """The page's document as Chromium understands it."""
-    flags = ["--headless", "--disable-gpu", "--disable-quic", "--no-first-run", "--disable-background-networking",
-             "--disable-component-update", "--disable-sync", f"--user-data-dir={bag / 'profile'}", "--dump-dom"]
-    if os.geteuid() == 0:
-        flags.append("--no-sandbox")
+    flags = [*FLAGS, f"--user-data-dir={bag / 'profile'}", "--dump-dom"]
     return subprocess.run(["chromium", *flags, page.as_uri()], capture_output=True, text=True, check=True,
                           timeout=PATIENCE).stdout
 

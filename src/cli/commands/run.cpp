@@ -36,6 +36,19 @@ bool is_one_attempt(const workflow::Draft& draft) {
          draft.spec.timeout_retries() == 0;
 }
 
+// A command that serves the bag while nothing runs, such as `taskbag dashboard`, is asked to make way.
+bool comes_to_serve(BagClient& bag) {
+  if (bag.host().is_serving()) return true;
+  pb::Request list;
+  list.mutable_list_workers();
+  if (bag.has_daemon() || !bag.call(list).workers().workers().empty()) return false;
+  pb::Request hand_over;
+  hand_over.mutable_hand_over();
+  bag.call(hand_over);
+  bag.call(list);  // The next server answers this.
+  return bag.host().is_serving();
+}
+
 Exit run(const Arguments& arguments, Console& console) {
   if (arguments.has("--release")) return release_machines(arguments, console);
   if (arguments.has("--plan")) return run_plan(arguments, console, resuming_command(arguments));
@@ -45,7 +58,7 @@ Exit run(const Arguments& arguments, Console& console) {
   if (arguments.has("--dry-run")) return dry_run(arguments, console, std::move(jobs));
 
   BagClient bag(arguments, console);
-  if (arguments.has("--share") && !bag.host().is_serving()) {
+  if (arguments.has("--share") && !comes_to_serve(bag)) {
     refuse("--share is for whoever serves the bag, and another taskbag does. Nothing was run.");
   }
   std::optional<LocalWorker> worker;
