@@ -13,7 +13,7 @@ from .ports import LOOPBACK, free_ports
 from .process import Argument, numbers_from, seconds_for
 from .rounds import take_turns
 
-ROUNDS = 5
+ROUNDS = 3
 RATE = "calls_per_s"
 P50 = "serial_p50_us"
 EXAMPLE = "examples/calculator/calculator.cpp"
