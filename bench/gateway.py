@@ -5,7 +5,7 @@ import random
 import re
 import resource
 import socket
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import ExitStack, contextmanager
 from dataclasses import dataclass
 from functools import partial
@@ -101,19 +101,24 @@ def through_gateway(connections: int, path: str = TASKS, lines: int = 1) -> dict
         return figures
 
 
+def in_turns(*contenders: Callable[[], dict[str, float]]) -> list[dict[str, float]]:
+    """The median of each figure, for each contender."""
+    runs = take_turns(contenders, lambda run: run(), ROUNDS)
+    return [{name: median(run[name] for run in runs[each]) for name in runs[each][0]} for each in contenders]
+
+
 def posts(connections: int) -> list[Figure]:
-    runs = take_turns([through_gateway, through_nginx], lambda run: run(connections), ROUNDS)
-    ours, theirs = (median(run["rate"] for run in runs[each]) for each in (through_gateway, through_nginx))
+    gateway, nginx = in_turns(partial(through_gateway, connections), partial(through_nginx, connections))
     return [
-        Figure(f"POSTs, {connections} connections", ours, "/s", "nginx", theirs, at_least=0.5),
-        Figure("  p99", median(run["p99_ms"] for run in runs[through_gateway]), "ms", at_most=20),
+        Figure(f"POSTs, {connections} connections", gateway["rate"], "/s", "nginx", nginx["rate"], at_least=0.5),
+        Figure("  p99", gateway["p99_ms"], "ms", at_most=20),
     ]
 
 
 def exact_count() -> Figure:
     with new_gateway() as site:
         answers = site.wrk(TASKS, max(CONNECTIONS), script=QUOTA % EXACT_POSTS)["answers"]
-        return Figure("In the queue after a run that drains", site.stored(), "tasks", "201s", answers, at_least=1, at_most=1)
+        return Figure("Queued by a run that drains", site.stored(), "tasks", "201s", answers, at_least=1, at_most=1)
 
 
 def native_puts() -> dict[str, float]:
@@ -123,8 +128,7 @@ def native_puts() -> dict[str, float]:
 
 def batches() -> Figure:
     ours = partial(through_gateway, BATCH_CONNECTIONS, "/v1/queues/bench/batches", BATCH)
-    runs = take_turns([ours, native_puts], lambda run: run(), ROUNDS)
-    rate, native = (median(run["rate"] for run in each) for each in runs.values())
+    rate, native = (figures["rate"] for figures in in_turns(ours, native_puts))
     return Figure(f"Tasks in batches of {BATCH:,}", rate, "/s", "A Producer", native, at_least=0.5)
 
 
@@ -133,10 +137,10 @@ def idle_connections() -> Figure:
     _, most = resource.getrlimit(resource.RLIMIT_NOFILE)
     resource.setrlimit(resource.RLIMIT_NOFILE, (most, most))
     with new_gateway() as site, ExitStack() as clients:
-        request = f"POST {TASKS} HTTP/1.1\r\nAuthorization: Bearer {site.token}\r\nContent-Length: 100\r\n\r\n{'x' * 100}"
+        head = f"POST {TASKS} HTTP/1.1\r\nAuthorization: Bearer {site.token}\r\nContent-Length: 100\r\n\r\n"
         for _ in range(IDLE):
             client = clients.enter_context(socket.create_connection((LOOPBACK, site.port)))
-            client.sendall(request.encode())
+            client.sendall(head.encode() + bytes(100))
             if b" 201 " not in client.recv(1000):
                 raise Failure("an idle connection's request was refused")
         if len(list(Path(f"/proc/{site.process.pid}/fd").iterdir())) < IDLE:

@@ -116,8 +116,9 @@ def over_rabbitmq(load: Load) -> list[Figure]:
         ours = [partial(numbers_from, broker.directory, *command, window) for window in load.peer_windows]
         raw = partial(numbers_from, broker.directory, PEER_LOAD, "rpc", "rabbitmq", port, load.calls, load.size)
         contest = Contest(ours, {f"Raw client of {broker}": raw}, load.peer_windows)
+    rates = [contest.rate("Pipelined calls over RabbitMQ", run, at_least=0.9) for run in ours]
     return [
-        max((contest.rate("Pipelined calls over RabbitMQ", run, at_least=0.9) for run in ours), key=lambda it: it.value),
+        max(rates, key=lambda rate: rate.value),
         contest.latency("  one at a time, p50", ours[0]),
     ]
 

@@ -153,7 +153,8 @@ def test_a_gateway_that_is_stopped_answers_what_it_has_taken(bag):
 
 def test_pipelined_chunked_and_dribbled_requests_are_answered_in_order(bag):
     web = serve_web(bag)
-    text = (head(web, "Content-Length: 3") + "one" + head(web, "Transfer-Encoding: chunked") + "1\r\nt\r\n2\r\nwo\r\n0\r\n\r\n"
+    text = (head(web, "Content-Length: 3") + "one"
+            + head(web, "Transfer-Encoding: chunked") + "1\r\nt\r\n2\r\nwo\r\n0\r\n\r\n"
             + "HEAD /healthz HTTP/1.1\r\n\r\n" + head(web, "Content-Length: 5", "Connection: close") + "three")
     for pieces in ([text], text):
         client = dial(web)
@@ -216,9 +217,9 @@ def test_past_the_limit_of_connections_idle_ones_make_way(bag):
 def test_https_and_no_plain_http_beyond_loopback_unless_asked(bag):
     assert "--plain-http" in bag("gateway", "--http", "0.0.0.0:0", status=2).stderr
     assert "no such file" in bag("server", "--http", "127.0.0.1:0", "--tls-cert", "cert.pem", status=2).stderr
-    subprocess.run(["openssl", "req", "-x509", "-newkey", "ec", "-pkeyopt", "ec_paramgen_curve:P-256", "-nodes", "-subj",
-                    "/CN=test", "-addext", "subjectAltName=IP:127.0.0.1", "-keyout", "key.pem", "-out", "cert.pem"],
-                   cwd=bag.cwd, check=True, capture_output=True)
+    subprocess.run(["openssl", "req", "-x509", "-newkey", "ec", "-pkeyopt", "ec_paramgen_curve:P-256", "-nodes",
+                    "-subj", "/CN=test", "-addext", "subjectAltName=IP:127.0.0.1", "-keyout", "key.pem",
+                    "-out", "cert.pem"], cwd=bag.cwd, check=True, capture_output=True)
     web = serve_web(bag, "--tls-cert", "cert.pem", "--tls-key", "key.pem")
     assert web.url.startswith("https://")
     with pytest.raises(OSError):
