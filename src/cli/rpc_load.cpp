@@ -56,6 +56,7 @@ class Load {
 
   void call_from_threads(std::uint64_t calls, std::uint64_t threads) {
     std::vector<std::future<void>> callers;
+    callers.reserve(threads);
     for (std::uint64_t first = 0; first < threads; ++first) {
       callers.push_back(std::async(std::launch::async, [=, this] {
         for (std::uint64_t number = first; number < calls; number += threads) call(number);

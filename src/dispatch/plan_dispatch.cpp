@@ -41,7 +41,9 @@ std::vector<std::pair<const bag::Job*, TaskIndex>> ready_among(const bag::Bag& b
       }
     }
   }
-  std::ranges::stable_sort(ready, {}, [](const auto& task) { return -task.first->outlook().path_from(task.second); });
+  std::ranges::sort(ready, {}, [](const auto& task) {
+    return std::tuple(-task.first->outlook().path_from(task.second), task.first->id(), task.second);
+  });
   return ready;
 }
 

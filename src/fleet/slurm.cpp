@@ -123,8 +123,8 @@ std::unique_ptr<Provider> slurm_provider(net::Loop& loop, const Source& source) 
 }
 
 void check_sbatch_arguments(const std::vector<std::string>& arguments) {
-  constexpr std::array reserved{"--job-name", "-J", "--array", "-a",         "--wrap",
-                                "--wait",     "-W", "-M",      "--clusters", "--test-only"};
+  constexpr std::array reserved{"--job-name", "-J", "--array",   "-a",         "--wrap",     "--wait",
+                                "-W",         "-M", "--cluster", "--clusters", "--test-only"};
   for (const std::string& word : arguments) {
     const std::string option = word.substr(0, word.starts_with("--") ? word.find('=') : 2);
     if (std::ranges::count(reserved, option) == 0) continue;

@@ -22,7 +22,7 @@ class Exchange {
   void respond(const Response& response) const;
   // Runs `step`, and answers with a problem if it throws.
   template <class Step>
-  void attempt(Step step) const {
+  void attempt(const Step& step) const {
     try {
       step();
     } catch (const std::exception&) {

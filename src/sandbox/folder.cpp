@@ -147,7 +147,9 @@ void Folder::walk(const std::string& name, const std::string& root, Ancestors& a
   entry.set_name(name);
   if (name != root) entry.set_root(root);
   entry.set_is_directory(is_directory);
-  entry.set_is_executable((fs::status(path_of(file)).permissions() & fs::perms::owner_exec) != fs::perms::none);
+  const fs::perms mode = fs::status(path_of(file)).permissions();
+  entry.set_is_executable((mode & fs::perms::owner_exec) != fs::perms::none);
+  entry.set_withheld(static_cast<std::uint32_t>(~mode & (fs::perms::group_all | fs::perms::others_all)));
   entry.set_size(is_directory ? 0 : stamp.size);
   entry.set_modified(stamp.modified);
   visit(std::move(entry), file, stamp);

@@ -38,6 +38,23 @@ std::string root_of(const std::string& name, const std::set<std::string>& roots,
                           os::with_commas(most_files), os::format_size(limits::frame_bytes / 2)));
 }
 
+// A task in a sandbox has not seen what is at home, so there is no telling whether it would have removed it.
+void refuse_leftovers(const Folder& home, const std::vector<pb::FileEntry>& received) {
+  std::set<std::string_view> written;
+  for (const pb::FileEntry& file : received) written.insert(file.name());
+  for (const pb::FileEntry& output : received) {
+    if (!output.is_directory() || !output.root().empty()) continue;
+    home.walk(output.name(), [&](const pb::FileEntry& found, const os::Fd&, const Stamp&) {
+      if (found.is_directory() || written.contains(found.name())) return;
+      throw Error(
+          ErrorCode::bad_input,
+          fmt::format("The output {} holds {} in the job's directory, which this attempt has not written. Remove "
+                      "it, or declare the files in place of their directory.",
+                      output.name(), found.name()));
+    });
+  }
+}
+
 }  // namespace
 
 Home::Home(Task task, std::string bag_directory, KnownFiles& known)
@@ -156,7 +173,7 @@ void Home::start_draft(const pb::FileEntry& file) {
   if (file.is_directory()) return;
   if (::mkdir(incoming().c_str(), 0777) != 0 && errno != EEXIST) os::throw_errno("Cannot write in " + task_.directory);
   const int fd = ::open(draft_path(received_.size()).c_str(), O_WRONLY | O_CREAT | O_EXCL | O_CLOEXEC,
-                        file.is_executable() ? 0777 : 0666);
+                        (file.is_executable() ? 0777U : 0666U) & ~(file.withheld() & 0077U));
   if (fd < 0 && errno == ENOENT) throw Error(ErrorCode::conflict, incoming() + " was removed while it was in use.");
   if (fd < 0) os::throw_errno("Cannot write " + file.name());
   draft_->fd = os::Fd(fd);
@@ -187,14 +204,27 @@ void Home::commit(pb::FileReply& reply, const std::stop_token& stop) {
     if (!is_held_ || stop.stop_requested()) throw Error(ErrorCode::expired, "The attempt has lost its lease.");
   };
   check_lease();
+  // The reply lists them all, and a worker takes one that is too large for a broken connection.
+  std::size_t bytes = 0;
+  for (const pb::FileEntry& file : received_) bytes += file.ByteSizeLong();
+  if (bytes > limits::frame_bytes / 2) too_many_files();
+  refuse_leftovers(folder(), received_);
   std::set<std::string> changed;
-  const auto note = [&](const std::string& directory) { changed.insert(directory); };
+  // With those above it: another attempt may have made one, and not yet have synced it.
+  const auto note = [&](const std::string& directory) {
+    for (std::string name = directory; changed.insert(name).second;) name = parent_of(name);
+  };
   // Whatever is likely to fail does so before the first file has its name.
   for (const pb::FileEntry& file : received_) {
     const os::Fd parent = folder().make_directory(file.is_directory() ? file.name() : parent_of(file.name()), note);
     const std::string target = fs::path(path_of(parent)) / fs::path(file.name()).filename();
     if (!file.is_directory() && Stamp::of_link(target).kind == Stamp::Kind::directory) {
       throw Error(ErrorCode::bad_input, file.name() + " is a directory in the job's directory. Remove it.");
+    }
+    if (file.is_directory() && file.withheld() != 0) {
+      std::error_code ignored;
+      fs::permissions(path_of(parent), static_cast<fs::perms>(file.withheld() & 0055U), fs::perm_options::remove,
+                      ignored);
     }
   }
   for (std::size_t index = 0; index < received_.size(); ++index) {

@@ -190,7 +190,8 @@ def test_a_wiped_node_never_votes_as_before_and_joins_anew(bag, cluster, loss):
     cluster.init()
     shutil.copytree(cluster.root / "node1", bag / "fresh")
     cluster.start()
-    cluster.kill("node3", with_etcd=True)
+    cluster.verify()
+    cluster.stop("node3")  # Its member must have stored that node1 has been there, to be the witness.
     put(bag, "missed-by-node3")
     cluster.kill("node2", with_etcd=True)
     cluster.wipe("node1")

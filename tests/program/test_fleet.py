@@ -225,6 +225,7 @@ def test_a_dry_run_prints_the_command_and_the_script(bag):
     ("add", "slurm|command|local"),
     ("add command --start x", "--stop"),
     ("add slurm --dry-run -- -Jmine", "cannot be given -J"),
+    ("add slurm --dry-run -- --cluster=other", "cannot be given --cluster"),
     ("add local -- -p x", "for sbatch"),
     ("add local --name other --max-workers 501", "--max-workers"),
     ("add local", "already"),

@@ -225,6 +225,18 @@ def test_ctrl_c_lets_tasks_finish_and_releases_the_machines(bag):
     assert bag.results("flow")[0]["state"] == "ok"
 
 
+def test_a_hangup_stops_a_machine_even_while_its_start_runs(bag):
+    listening_server(bag)
+    write_plan(bag, {"a": ("touch began; sleep 600", 0, 0, HOUR)})
+    start = f"{START}; echo $PPID > run.pid; {await_file('stopped')}"
+    run = bag.start("run", "--plan", "p.json", "--start", start, "--stop", STOP,
+                    preexec_fn=lambda: signal.signal(signal.SIGHUP, signal.SIG_DFL))
+    until(lambda: (bag / "began").exists() and lines_of(bag / "run.pid"))
+    os.kill(int(lines_of(bag / "run.pid")[0]), signal.SIGHUP)
+    assert run.wait() == 130
+    assert set(lines_of(bag / "stopped")) == set(lines_of(bag / "started"))
+
+
 def test_after_kill_9_the_workers_leave_and_release_stops_their_machines(bag):
     listening_server(bag)
     write_plan(bag, {"a": (f"touch began; {await_file('go')}", 0, 0, HOUR), "b": ("true", 0, HOUR, HOUR)})

@@ -103,12 +103,11 @@ def test_reruns_agree_between_sandboxed_and_local_runs(bag):
     worker = sandboxed(bag)
     bag.write("in", "1")
     bag.write("copy.sh", "cp in mid")
-    bag.write("dir/older", "kept")
     flow(bag, one={"inputs": "in", "outputs": "mid", "run": "sh copy.sh"},
          two={"inputs": "mid", "outputs": "dir", "run": "mkdir -p dir; cp mid dir"},
          three={"inputs": "dir", "outputs": "end", "run": "cat dir/* > end"})
     run(bag)
-    assert (bag / "end").read_text() == "1kept"
+    assert (bag / "end").read_text() == "1"
     worker.stop()
     worker = bag.worker("local")
     assert "0 steps to run" in bag("run", "flow.yaml").stderr
@@ -119,7 +118,7 @@ def test_reruns_agree_between_sandboxed_and_local_runs(bag):
     assert "0 steps to run" in bag("run", "flow.yaml").stderr
     bag.write("in", "2")
     assert "input changed: in" in bag("run", "flow.yaml").stderr
-    assert (bag / "end").read_text() == "22kept"
+    assert (bag / "end").read_text() == "22"
 
 
 def test_a_failed_task_leaves_no_output_and_keeps_the_old_one(served):
@@ -128,6 +127,13 @@ def test_a_failed_task_leaves_no_output_and_keeps_the_old_one(served):
     assert "missing output: sub/new" in failure(served, outputs=["old", "sub/new"], run="echo x > old")
     assert sorted(os.listdir(served.cwd)) == [".taskbag", "flow.yaml", "old"]
     assert (served / "old").read_text() == "from before"
+
+
+def test_outputs_with_too_many_names_fail_and_do_not_land(served):
+    deep = "/".join(["big"] + ["x" * 250] * 12)
+    script = f"mkdir -p {deep} && cd {deep} && seq 3600 | xargs mkdir"
+    assert "Pack them into an archive" in failure(served, outputs="big", run=script)
+    assert not (served / "big").exists()
 
 
 def test_an_attempt_that_has_lost_its_lease_writes_nothing(bag):
@@ -349,3 +355,15 @@ def test_a_task_goes_to_the_worker_that_has_most_of_its_bytes(bag):
          none={"after": "both", "run": "true"})
     results = run(bag)
     assert [results[step]["worker"] for step in ("both", "one", "none")] == ["large", "small", "empty"]
+
+
+def test_a_directory_does_not_come_back_beside_files_that_the_task_did_not_write(served):
+    served.write("parts/stale", "from an earlier run")
+    assert "holds parts/stale" in failure(served, outputs="parts", run="rm -rf parts; mkdir parts; echo > parts/new")
+    assert [path.name for path in (served / "parts").iterdir()] == ["stale"]
+
+
+def test_a_private_output_stays_private(served):
+    flow(served, only={"outputs": "secret", "run": "umask 077; echo > secret"})
+    served("run", "flow.yaml")
+    assert (served / "secret").stat().st_mode & 0o777 == 0o600

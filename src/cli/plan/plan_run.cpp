@@ -1,7 +1,10 @@
 #include "cli/plan/plan_run.h"
 
+#include <unistd.h>
+
 #include <algorithm>
 #include <cmath>
+#include <csignal>
 
 #include "cli/foreground.h"
 #include "cli/plan/choices.h"
@@ -58,6 +61,12 @@ void introduce(const SavedPlan& plan, const Hires::Terms& terms, Console& consol
   }
 }
 
+// A terminal that closes must not leave machines rented. It may signal twice, and a second SIGTERM would not wait.
+void terminate_once(int signal) {
+  static_cast<void>(std::signal(signal, SIG_IGN));
+  ::kill(::getpid(), SIGTERM);
+}
+
 std::string release_hint(const Arguments& arguments, BagClient& bag) {
   return bag.hint("run") + " --release" +
          (arguments.has("--stop") ? " --stop " + shell_word(arguments.text("--stop")) : "");
@@ -103,6 +112,7 @@ Exit run_plan(const Arguments& arguments, Console& console, const std::string& s
     return Exit::not_ok;
   }
 
+  if (std::signal(SIGHUP, terminate_once) == SIG_IGN) static_cast<void>(std::signal(SIGHUP, SIG_IGN));  // Under nohup.
   const SavedPlan rest = rest_of(plan, jobs);
   Steward steward(bag, console, source, rest, jobs, terms);
   place_tasks(rest, steward.run(), jobs);

@@ -3,7 +3,7 @@
 #include <boost/describe/class.hpp>
 
 #include <filesystem>
-#include <set>
+#include <map>
 
 #include "dispatch/plan_notice.h"
 #include "os/host.h"
@@ -52,16 +52,17 @@ pb::Values values_under(BagClient& bag, std::string_view prefix) {
   return bag.call(std::move(request)).values();
 }
 
-std::set<std::string> living_workers(BagClient& bag) {
+// Their states, by name.
+std::map<std::string, std::string> living_workers(BagClient& bag) {
   pb::Request request;
   request.mutable_list_workers();
   const pb::Reply reply = bag.call(std::move(request));
   const bool is_here = bag.host().address().access.empty();
-  std::set<std::string> names;
+  std::map<std::string, std::string> states;
   for (const pb::Workers::Worker& worker : reply.workers().workers()) {
-    if (!is_here || os::may_be_alive(worker.holder().pid())) names.insert(worker.holder().name());
+    if (!is_here || os::may_be_alive(worker.holder().pid())) states[worker.holder().name()] = worker.state();
   }
-  return names;
+  return states;
 }
 
 Record read_record(const std::string& key, const pb::Value& value) {
@@ -114,6 +115,9 @@ void Rentals::stop(const std::string& label) {
     rentals_.erase(found);
   } else if (!found->second.is_starting) {
     end(label, tries_to_stop);
+  } else {
+    // The machine may cost money long before its start ends. It is stopped again then, in case this is too early.
+    provider_->stop(found->second.order, [](const fleet::Outcome&) {});
   }
 }
 
@@ -141,7 +145,7 @@ bool release_leftovers(BagClient& bag, const fleet::Source& source, Console& con
   // A run joins before it writes anything, so the workers are listed last.
   const pb::Values notices = values_under(bag, dispatch::PlanNotice::key_prefix);
   const pb::Values records = values_under(bag, key_prefix);
-  const std::set<std::string> living = living_workers(bag);
+  const std::map<std::string, std::string> living = living_workers(bag);
   std::size_t pending = 0;
   const auto erase = [&](const pb::Values& values, int index) {
     ++pending;
@@ -149,6 +153,7 @@ bool release_leftovers(BagClient& bag, const fleet::Source& source, Console& con
                           [&](const pb::Reply&) { --pending; });
   };
   std::vector<Record> left;
+  left.reserve(records.keys().size());
   for (int index = 0; index < records.keys_size(); ++index)
     left.push_back(read_record(records.keys(index), records.values(index)));
   for (int index = 0; index < notices.keys_size(); ++index) {
@@ -161,7 +166,13 @@ bool release_leftovers(BagClient& bag, const fleet::Source& source, Console& con
   bool all_stopped = true;
   for (int index = 0; index < records.keys_size(); ++index) {
     const Record& record = left[index];
-    if (living.contains(run_name(record.run))) continue;
+    if (const auto owner = living.find(run_name(record.run)); owner != living.end()) {
+      if (owner->second != "away") continue;
+      all_stopped = false;
+      console.notice(fmt::format("The machine {} is still rented, since its run may come back. Try again in a minute.",
+                                 records.keys(index).substr(key_prefix.size())));
+      continue;
+    }
     if (!record.stop.empty() && record.stop != source.stop) {
       ++others[record.stop];
       continue;
