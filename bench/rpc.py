@@ -38,7 +38,7 @@ class Load:
 
 
 # Each run lasts a second or two.
-SMALL = Load(1_000_000, [1_000, 4_000, 16_000])
+SMALL = Load(2_500_000, [1_000, 4_000, 16_000])
 OVER_RABBITMQ = Load(50_000, [250, 1_000, 4_000])
 WITHOUT_TARGET = {
     "1 MB arguments": Load(500, [2, 4, 16], ["--window", 16], size=1_000_000),

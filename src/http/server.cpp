@@ -20,7 +20,7 @@ namespace {
 using namespace std::chrono_literals;
 
 // Few enough that the work of one turn is on its way while the next is read.
-constexpr std::size_t events_per_turn = 32;
+constexpr std::size_t events_per_turn = 64;
 constexpr std::size_t accepts_per_turn = 64;
 // Beyond the limit, this many more are told so. Others wait to be accepted.
 constexpr std::size_t turned_away = 64;

@@ -25,6 +25,10 @@ constexpr std::uint64_t step_bytes = 256 * KiB;
 // in the WAL and never copied.
 constexpr std::uint64_t least_wal_budget = 1 * MiB;
 constexpr std::uint64_t most_wal_budget = 64 * MiB;
+// Pages that the database has gained must be copied anyway, and to copy many at once would hold up the next commit.
+constexpr std::uint64_t most_growth_in_wal = 2 * MiB;
+// Commits larger than this on average are a bulk load, to which the rate matters more than a pause.
+constexpr std::uint64_t bulk_commit_bytes = 128 * KiB;
 // Small commits reuse this much of the WAL, which is written in advance.
 constexpr std::uint64_t most_idle_wal_budget = 8 * MiB;
 constexpr std::uint64_t small_commit_bytes = 4 * frame_bytes;
@@ -97,7 +101,7 @@ void WalDatabase::check_structure() {
 }
 
 void WalDatabase::commit(const std::function<void()>& change) {
-  if (wal_used_ >= wal_budget_) checkpoint();
+  if (wal_used_ >= wal_budget_ || has_grown_much()) checkpoint();
   transact(change);
 }
 
@@ -170,12 +174,18 @@ void WalDatabase::checkpoint() {
   file_size_ = size_of(sql_.path());
   wal_used_ = 0;
   commits_in_wal_ = 0;
+  most_used_ = std::max(most_used_, used_);
   // The first commit after a checkpoint pays for an extra sync and for cutting the WAL to size. Let it be this one.
   transact([&] { sql_.run("PRAGMA application_id = 0x74626167"); });
   wal_size_ = size_of(wal_path_);
 }
 
 std::uint64_t WalDatabase::idle_wal_budget() const { return std::min(wal_budget_ / 2, most_idle_wal_budget); }
+
+// Only past its highest size so far: a journal that is trimmed and filled again writes its pages over in the WAL.
+bool WalDatabase::has_grown_much() const {
+  return used_ >= most_used_ + most_growth_in_wal && wal_used_ <= commits_in_wal_ * bulk_commit_bytes;
+}
 
 bool WalDatabase::should_checkpoint() const {
   const bool commits_are_small = wal_used_ <= commits_in_wal_ * small_commit_bytes;

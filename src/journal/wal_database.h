@@ -50,6 +50,7 @@ class WalDatabase {
 
  private:
   std::uint64_t idle_wal_budget() const;
+  bool has_grown_much() const;
   bool should_checkpoint() const;
   bool should_prewrite() const;
   bool should_shrink() const;
@@ -68,6 +69,7 @@ class WalDatabase {
   std::uint64_t wal_size_ = 0;
   std::uint64_t wal_used_ = 0;
   std::uint64_t wal_budget_ = 0;
+  std::uint64_t most_used_ = 0;  // At any checkpoint.
   std::uint64_t commits_ = 0;
   std::uint64_t commits_in_wal_ = 0;
   bool cramped_ = true;
