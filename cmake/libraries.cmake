@@ -1,25 +1,14 @@
+# What the library links. The program also needs those of program_libraries.cmake.
 find_package(Threads REQUIRED)
 find_package(PkgConfig REQUIRED)
 set(Boost_USE_STATIC_LIBS ON) # Each shared C++ library adds to the start of every command.
-find_package(Boost 1.81 REQUIRED COMPONENTS json url)
+find_package(Boost 1.81 REQUIRED COMPONENTS json)
 find_package(fmt REQUIRED)
-find_package(CLI11 REQUIRED)
 find_package(SQLite3 REQUIRED)
 set(OPENSSL_USE_STATIC_LIBS ON)
 find_package(OpenSSL 3 REQUIRED)
 set(Protobuf_USE_STATIC_LIBS ON)
 find_package(Protobuf REQUIRED)
-find_path(TASKBAG_CURL_HEADERS curl/curl.h REQUIRED) # The library is loaded only where a call is made.
 pkg_check_modules(xxhash REQUIRED IMPORTED_TARGET libxxhash)
-
-# Static, because every command would pay for loading them, and few read a file.
-foreach(reader z pugixml fyaml csv)
-  find_library(TASKBAG_LIB_${reader} lib${reader}.a REQUIRED)
-  list(APPEND TASKBAG_READERS ${TASKBAG_LIB_${reader}})
-endforeach()
-foreach(library nghttp2 zstd)
-  find_library(TASKBAG_LIB_${library} lib${library}.a REQUIRED)
-  list(APPEND TASKBAG_ETCD_LIBRARIES ${TASKBAG_LIB_${library}})
-endforeach()
 find_library(TASKBAG_LIB_msgpuck libmsgpuck.a REQUIRED)
 find_library(TASKBAG_LIB_rabbitmq librabbitmq.a REQUIRED)

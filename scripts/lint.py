@@ -4,6 +4,7 @@ import argparse
 import os
 import subprocess
 import sys
+import tempfile
 from pathlib import Path
 
 import tidy
@@ -15,9 +16,11 @@ ESLINT = ["env", "NODE_PATH=/usr/share/nodejs", "/usr/bin/eslint", "--format=uni
 
 
 def project_files() -> list[Path]:
-    """Tracked files, and new ones that are not ignored."""
-    listing = ["git", "ls-files", "-z", "--cached", "--others", "--exclude-standard"]
-    names = subprocess.check_output(listing, cwd=ROOT, text=True).split("\0")
+    """All that .gitignore lets through. An empty repository lists them, since a download has none of its own."""
+    with tempfile.TemporaryDirectory() as empty:
+        subprocess.check_call(["git", "init", "--quiet", "--bare", empty])
+        listing = ["git", f"--git-dir={empty}", "--work-tree=.", "ls-files", "-z", "--others", "--exclude-standard"]
+        names = subprocess.check_output(listing, cwd=ROOT, text=True).split("\0")
     return [ROOT / name for name in names if (ROOT / name).is_file()]
 
 

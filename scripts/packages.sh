@@ -7,10 +7,11 @@ build_packages=(
   libboost-json1.81-dev libboost-url1.81-dev libcli11-dev libfmt-dev libssl-dev libnghttp2-dev libzstd-dev libmsgpuck-dev librabbitmq-dev
   libcurl4-openssl-dev ca-certificates
 )
+packaging_packages=(dpkg-dev file)
 unit_test_packages=(libgtest-dev libgmock-dev librapidcheck-dev)
 program_test_packages=(
   python3-pytest python3-pytest-xdist chromium graphviz openssl iproute2 python3-pika procps libtinfo6
-  python3-jsonschema
+  python3-jsonschema rsync git groff-base zsh fish "${packaging_packages[@]}"
 )
 format_packages=(git python3 clang-format-19)
 lint_packages=("${format_packages[@]}" clang-tidy-19 clang-tools-19 mypy flake8 shellcheck eslint node-typescript)
@@ -22,12 +23,17 @@ rabbitmq_packages=(
   erlang-{syntax-tools,tools,xmerl}
 )
 slurm_packages=(slurmctld slurmd slurm-client slurm-wlm-basic-plugins munge libmunge2 libhwloc15 liblua5.1-0)
+systemd_packages=(systemd libsystemd-shared libapparmor1 libip4tc2 libkmod2)
 # What the benchmarks and the unpacked peers run on.
 bench_packages=(
   python3 make perl procps time wrk libpcre2-8-0
   libatomic1 libjemalloc2 liblzf1 libssl3 libsystemd0
   libboost-program-options1.74.0 libevent-2.1-7 libevent-pthreads-2.1-7 libhiredis0.14 libmariadb3 libmemcached11 libpq5
 )
+
+can_become_root() {
+  [[ $EUID -eq 0 ]] || { command -v sudo > /dev/null && { sudo --non-interactive true 2> /dev/null || sudo true; }; }
+}
 
 apt_as_root() {
   local command=(env DEBIAN_FRONTEND=noninteractive NEEDRESTART_SUSPEND=1 apt-get -qq "$@")
@@ -53,6 +59,12 @@ need() {
   )
   if [[ ${#missing[@]} -eq 0 ]]; then return; fi
   echo "dev: installing ${missing[*]}" >&2
+  if ! can_become_root; then
+    echo "dev: that takes root or sudo, and you have neither. Have root run this, and try again:" >&2
+    echo "  apt-get update && apt-get install --no-install-recommends ${missing[*]}" >&2
+    echo "dev: or run ./dev package on another machine. Its tarball needs no root: see docs/install.md" >&2
+    exit 1
+  fi
   refresh_package_lists
   apt_as_root install --yes --no-install-recommends "${missing[@]}"
 }
@@ -99,6 +111,12 @@ unpack_haproxy() {
 unpack_slurm() {
   if command -v dpkg-query > /dev/null && unpack "$1/slurm" "${slurm_packages[@]}"; then return; fi
   echo "dev: going on without Slurm, whose tests will be skipped" >&2
+}
+
+# Installing systemd would change how the machine starts. The tests look for its tools under systemd/ in the DIRECTORY.
+unpack_systemd() {
+  if command -v dpkg-query > /dev/null && unpack "$1/systemd" "${systemd_packages[@]}"; then return; fi
+  echo "dev: going on without systemd, whose tests will be skipped" >&2
 }
 
 # fetch_from_conda DIRECTORY PACKAGE[=VERSION] does nothing without micromamba, or if the package's program is there.

@@ -7,9 +7,11 @@ import subprocess
 import uuid
 from pathlib import Path
 
-from harness import PATIENCE, ROOT, TASKBAG
+from harness import PATIENCE, TASKBAG
+from installing import install
 
 SYSTEM_PATH = re.compile(r"(?<![\w./])(?=/(etc|var|usr/local)/)")
+SYSTEMD = TASKBAG.parent / "systemd"  # Unpacked by ./dev test.
 
 
 class Host:
@@ -22,7 +24,12 @@ class Host:
         self.services = {}
         self.owners = {}  # What the page gives to which user. Only root could do that.
         (self.root / "var/lib").mkdir(parents=True)
-        self.env = {"PATH": f"{self.root}/usr/local/bin:{bag.env['PATH']}"}
+        self.env = {
+            "PATH": f"{self.root}/usr/local/bin:{SYSTEMD}/bin:{SYSTEMD}/usr/bin:{bag.env['PATH']}",
+            "LD_LIBRARY_PATH": ":".join(str(file.parent) for file in SYSTEMD.rglob("lib*.so*")),
+            "SYSTEMD_UNIT_PATH": f"{self.root}/usr/local/lib/systemd/system:{SYSTEMD}/lib/systemd/system",
+        }
+        install(self / "/usr/local", "program")
 
     def __truediv__(self, path):
         return self.root / path.lstrip("/")
@@ -41,6 +48,10 @@ class Host:
         if words[0] == "systemctl":
             self.systemctl(*words[1:])
             return ""
+        if words[0] == "apt":
+            (self / "/usr/local/bin/taskbag").unlink()
+            install(self / "/usr/local", "program")
+            return ""
         if words[0] == "chown":
             self.owners[words[-1]] = words[-2].rstrip(":")
             return ""
@@ -49,17 +60,20 @@ class Host:
             line = shlex.join(["install", *words[3:]])
         if words[0] == "systemd-sysusers":
             line += f" --dry-run --root={self.root} 2>&1"
-        line = line.replace(" build/taskbag", f" {TASKBAG}").replace(" deploy/", f" {ROOT}/deploy/")
         done = subprocess.run(line, shell=True, cwd=self.bag.cwd, env=self.bag.env | self.env, text=True,
                               capture_output=True, timeout=PATIENCE)
         assert done.returncode == 0, f"{line}\n{done.stdout}{done.stderr}"
         return done.stdout
 
     def unit_file(self, unit):
-        return self / f"/etc/systemd/system/{unit}.service"
+        return self / f"/usr/local/lib/systemd/system/{unit}.service"
+
+    def unit_text(self, unit):
+        """With the program where systemd's own search path would find it."""
+        return self.localise(self.unit_file(unit).read_text().replace("ExecStart=", "ExecStart=/usr/local/bin/"))
 
     def settings(self, unit):
-        text = self.localise(self.unit_file(unit).read_text()).replace("%H", self.name)
+        text = self.unit_text(unit).replace("%H", self.name)
         return dict(re.findall(r"^(\w+)=(.*)$", text, re.MULTILINE))
 
     def systemctl(self, *words):

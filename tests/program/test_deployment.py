@@ -1,20 +1,19 @@
 """Follows docs/deployment.md, with the commands of the page and the units of deploy/."""
 import re
-import shutil
 import subprocess
 
 import pytest
 
 from cluster import ETCD, kill_and_await, members_under
 from harness import ROOT, await_file, until
-from systemd_host import Host
+from systemd_host import SYSTEMD, Host
 from web import Web
 
 SECTIONS = (ROOT / "docs/deployment.md").read_text().split("\n## ")[1:]
 PAGE = {text.split("\n")[0]: re.findall(r"```sh\n(.*?)```", text, re.DOTALL) for text in SECTIONS}
 UNITS = sorted(file.stem for file in (ROOT / "deploy").glob("*.service"))
 
-pytestmark = pytest.mark.skipif(not shutil.which("systemd-analyze"), reason="needs the tools of systemd")
+pytestmark = pytest.mark.skipif(not SYSTEMD.exists(), reason="needs the systemd that ./dev test unpacks")
 
 
 @pytest.fixture
@@ -45,9 +44,8 @@ def test_systemd_accepts_the_units_and_their_users(bag):
     host = Host(bag, "any", {})
     users = re.findall(r"Creating user '(.*?)'", host.follow(*PAGE["Every host"]))
     assert {host.settings(unit)["User"] for unit in UNITS} == set(users)
-    for file in map(host.unit_file, UNITS):
-        file.write_text(host.localise(file.read_text()))
-    done = subprocess.run(["systemd-analyze", "verify", *map(host.unit_file, UNITS)], text=True, capture_output=True)
+    files = [bag.write(f"{unit}.service", host.unit_text(unit)) for unit in UNITS]
+    done = subprocess.run(["systemd-analyze", "verify", *files], env=host.env, text=True, capture_output=True)
     assert done.returncode == 0 and "taskbag" not in done.stdout + done.stderr, done.stderr
 
 

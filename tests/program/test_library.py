@@ -1,16 +1,28 @@
 """The C++ library, as its users build and run it."""
+import os
+import shutil
 import subprocess
 
+import pytest
+
 from harness import ROOT, TASKBAG, until
+from installing import install
 
 PRIMES = TASKBAG.parent / "examples/primes"
 
 PROJECT = """
 cmake_minimum_required(VERSION 3.25)
 project(app CXX)
-find_package(taskbag 0.1 REQUIRED)
+{}
 add_executable(app app.cpp)
 target_link_libraries(app PRIVATE taskbag::taskbag)
+"""
+
+FETCH = """
+include(FetchContent)
+FetchContent_Declare(taskbag GIT_REPOSITORY {url} GIT_TAG main SOURCE_DIR {source} BINARY_DIR {binary}
+                     PATCH_COMMAND mkdir -p {binary})  # Cloning has removed it.
+FetchContent_MakeAvailable(taskbag)
 """
 
 PROGRAM = r"""
@@ -55,13 +67,36 @@ def test_the_primes_are_counted_right_although_a_worker_is_killed(bag):
     assert bag.queues() == {}
 
 
-def test_a_program_builds_against_the_installed_package_and_finishes_tasks_atomically(bag):
-    bag.write("app/CMakeLists.txt", PROJECT)
+def build_app(bag, finding, *options):
+    bag.write("app/CMakeLists.txt", PROJECT.format(finding))
     bag.write("app/app.cpp", PROGRAM)
-    for command in (["--install", TASKBAG.parent, "--prefix", bag / "prefix"],
-                    ["-S", bag / "app", "-B", bag / "app/build", "-GNinja", f"-DCMAKE_PREFIX_PATH={bag / 'prefix'}"],
-                    ["--build", bag / "app/build"]):
-        subprocess.run(["cmake", *command], check=True)
+    subprocess.run(["cmake", "-S", bag / "app", "-B", bag / "app/build", "-GNinja", *options], check=True)
+    subprocess.run(["cmake", "--build", bag / "app/build", "--parallel", str(len(os.sched_getaffinity(0)))], check=True)
+
+
+def from_the_installed_package(bag):
+    install(bag / "prefix", "library")
+    build_app(bag, "find_package(taskbag 0.1 REQUIRED)", f"-DCMAKE_PREFIX_PATH={bag / 'prefix'}")
+
+
+def with_fetch_content(bag):
+    git = ["git", f"--git-dir={bag / 'origin'}", "--work-tree=.", "-c", "user.name=test", "-c", "user.email=test@test"]
+    for command in ["init", "-b", "main"], ["add", "--all"], ["commit", "--no-gpg-sign", "-qm", "The checkout"]:
+        subprocess.run([*git, *command], cwd=ROOT, check=True)
+    source, binary = bag / "fetched", bag / "fetched/build"
+    # With the paths and flags that ./dev compiles with, the library comes out of ccache.
+    launcher = f"env --chdir={binary} CCACHE_BASEDIR={source} CCACHE_NOHASHDIR=1 ccache" * bool(shutil.which("ccache"))
+    cached = bag.write("cached.cmake", f"""set(CMAKE_CXX_COMPILER_LAUNCHER {launcher})
+                                           set(CMAKE_CXX_FLAGS "-O2 -g1 -DNDEBUG")""")
+    build_app(bag, FETCH.format(url=(bag / "origin").as_uri(), source=source, binary=binary),
+              f"-DCMAKE_PROJECT_taskbag_INCLUDE={cached}", "-DCMAKE_DISABLE_FIND_PACKAGE_CLI11=ON")
+    built = {file.name for file in binary.iterdir()}
+    assert "libtaskbag_rpc.a" in built and not built & {"taskbag", "libtaskbag_server.a", "examples"}
+
+
+@pytest.mark.parametrize("build", [from_the_installed_package, with_fetch_content])
+def test_another_project_links_the_library_and_finishes_tasks_atomically(bag, build):
+    build(bag)
     bag.server()
     bag("put", "orders", "--retries", "0", input='["tea", 2]\n["jam", "two"]\n["ink", 5]\n')
     app = bag.spawn(bag / "app/build/app")

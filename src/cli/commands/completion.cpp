@@ -20,11 +20,13 @@ constexpr std::string_view bash_script = R"sh(_taskbag() {
 complete -o default -F _taskbag taskbag
 )sh";
 
-constexpr std::string_view zsh_script = R"sh(_taskbag() {
+// As a file in $fpath it is the body of _taskbag, and so has to complete as well as define.
+constexpr std::string_view zsh_script = R"sh(#compdef taskbag
+_taskbag() {
   local -a found=(${(f)"$($words[1] completion words "--typed=_$PREFIX" -- ${(Q)words[2,CURRENT-1]} 2> /dev/null)"})
   compadd -a found || _files
 }
-compdef _taskbag taskbag
+if [[ $funcstack[1] == _taskbag ]]; then _taskbag "$@"; else compdef _taskbag taskbag; fi
 )sh";
 
 constexpr std::string_view fish_script =
