@@ -11,7 +11,7 @@ packaging_packages=(dpkg-dev file)
 unit_test_packages=(libgtest-dev libgmock-dev librapidcheck-dev)
 program_test_packages=(
   python3-pytest python3-pytest-xdist chromium graphviz openssl iproute2 python3-pika procps libtinfo6
-  python3-jsonschema rsync git groff-base zsh fish "${packaging_packages[@]}"
+  python3-jsonschema curl jq rsync git groff-base zsh fish "${packaging_packages[@]}"
 )
 format_packages=(git python3 clang-format-19)
 lint_packages=("${format_packages[@]}" clang-tidy-19 clang-tools-19 mypy flake8 shellcheck eslint node-typescript)
