@@ -72,8 +72,8 @@ class Judge {
     const pb::Evidence now = worker::outline(directory(), job_.spec().env(), step.command());
     if (now.command() != result.evidence().command()) return "command changed";
     if (now.environment() != result.evidence().environment()) return "environment changed";
-    if (std::string reason = new_file(result.evidence(), now); !reason.empty()) return reason;
     if (std::string reason = changed_file(result, !step.command().outputs().empty()); !reason.empty()) return reason;
+    if (std::string reason = new_file(result.evidence(), now); !reason.empty()) return reason;
     // A parent may have run in a job that never got as far as this step.
     for (const TaskIndex parent : job_.tasks().parents(task)) {
       if (last_.contains(parent) && last_.at(parent).origin_job() > result.origin_job())

@@ -3,6 +3,7 @@
 #include <map>
 
 #include "bag/job.h"
+#include "cli/named_folders.h"
 #include "cli/reruns.h"
 #include "os/text.h"
 #include "server/worker_service.h"
@@ -28,10 +29,13 @@ Kept match(BagClient& bag, const pb::JobSummary& previous, const bag::Job& job) 
   Kept kept;
   if (results.empty()) return kept;
   worker::Fingerprints fingerprints;
+  NamedFolders folders(job.spec().directory());
   std::vector<std::pair<std::uint64_t, TaskIndex>> moved;
   for (TaskIndex task = 0; task < job.tasks().size(); ++task) {
     const pb::Command command = server::describe_task(job, task, true).command();
-    const std::pair key(fingerprints.of(job.spec().directory(), job.spec().env(), command), task);
+    std::vector<std::string> named;
+    const std::pair key(fingerprints.of(job.spec().directory(), job.spec().env(), command, &named), task);
+    folders.add(task, named);
     if (auto same = results.extract(key)) {
       kept.emplace(task, std::move(same.mapped()));
     } else {
@@ -43,6 +47,7 @@ Kept match(BagClient& bag, const pb::JobSummary& previous, const bag::Job& job) 
     if (alike != results.end() && alike->first.first == fingerprint)
       kept.emplace(task, std::move(results.extract(alike).mapped()));
   }
+  folders.drop_outdated(kept);
   return kept;
 }
 

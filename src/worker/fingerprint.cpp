@@ -22,6 +22,11 @@ std::uint64_t mix(std::uint64_t hash, const Words& words) {
   return mix(hash, static_cast<std::uint64_t>(words.size()));
 }
 
+std::uint64_t mix(std::uint64_t hash, const std::set<std::string>& words) {
+  for (const std::string& word : words) hash = os::hash(word, hash);
+  return hash;
+}
+
 std::uint64_t mix_variables(std::uint64_t hash, const Words& variables) {
   for (const std::string& entry : variables) {
     if (!entry.starts_with("PATH=")) hash = os::hash(entry, hash);
@@ -32,13 +37,16 @@ std::uint64_t mix_variables(std::uint64_t hash, const Words& variables) {
 namespace {
 
 constexpr std::uint64_t unknown = 0;
+constexpr std::uint64_t all_bytes = std::numeric_limits<std::uint64_t>::max();
 
 Fingerprints::Start list_files(const std::string& directory, const Words& job_env, const pb::Command& command) {
   Fingerprints::Start start{.command =
                                 mix(mix(mix_variables(os::hash(directory), job_env), command.env()), command.argv())};
-  for (NamedFile& name : named_files(directory, Environment(job_env, command), command)) {
+  std::set<std::string> variables;
+  for (NamedFile& name : named_files(directory, Environment(job_env, command), command, &variables)) {
     start.files.push_back({.name = std::move(name)});
   }
+  start.command = mix(start.command, variables);
   return start;
 }
 
@@ -52,8 +60,9 @@ bool changed_under_the_task(const Fingerprints::Start::File& before, const Stamp
 
 }  // namespace
 
-std::uint64_t Fingerprints::of(const std::string& directory, const Words& job_env, const pb::Command& command) {
-  return finish(list_files(directory, job_env, command));
+std::uint64_t Fingerprints::of(const std::string& directory, const Words& job_env, const pb::Command& command,
+                               std::vector<std::string>* folders) {
+  return finish_within(list_files(directory, job_env, command), all_bytes, {}, folders).value_or(unknown);
 }
 
 Fingerprints::Start Fingerprints::start(const std::string& directory, const Words& job_env,
@@ -73,7 +82,7 @@ Fingerprints::Start Fingerprints::start(const std::string& directory, const Word
 }
 
 std::uint64_t Fingerprints::finish(const Start& start, const std::stop_token& stop) {
-  return finish_within(start, std::numeric_limits<std::uint64_t>::max(), stop).value_or(unknown);
+  return finish_within(start, all_bytes, stop).value_or(unknown);
 }
 
 std::optional<std::uint64_t> Fingerprints::finish_if_quick(const Start& start) {
@@ -81,7 +90,8 @@ std::optional<std::uint64_t> Fingerprints::finish_if_quick(const Start& start) {
 }
 
 std::optional<std::uint64_t> Fingerprints::finish_within(const Start& start, std::uint64_t bytes,
-                                                         const std::stop_token& stop) {
+                                                         const std::stop_token& stop,
+                                                         std::vector<std::string>* folders) {
   std::uint64_t fingerprint = start.command;
   for (const Start::File& file : start.files) {
     const Stamp stamp = Stamp::of(file.name.path);
@@ -93,6 +103,10 @@ std::optional<std::uint64_t> Fingerprints::finish_within(const Start& start, std
     }
     if (!hash || changed_under_the_task(file, stamp, hash)) return unknown;
     fingerprint = os::hash({hash->data(), hash->size()}, mix(fingerprint, static_cast<std::uint64_t>(stamp.kind)));
+    if (stamp.kind != Stamp::Kind::directory || file.name.use != NamedFile::Use::unknown) continue;
+    // Renaming a parent puts another directory in this place, and changes none of its times.
+    fingerprint = mix(fingerprint, stamp.identity.second);
+    if (folders != nullptr) folders->push_back(file.name.path);
   }
   return std::max<std::uint64_t>(fingerprint, 1);
 }

@@ -2,6 +2,7 @@
 
 #include <cstdint>
 #include <optional>
+#include <set>
 #include <stop_token>
 #include <string>
 #include <vector>
@@ -16,15 +17,18 @@ namespace taskbag::worker {
 // These fold more into a hash.
 std::uint64_t mix(std::uint64_t hash, std::uint64_t number);
 std::uint64_t mix(std::uint64_t hash, const Words& words);
+std::uint64_t mix(std::uint64_t hash, const std::set<std::string>& words);
 // PATH differs from one login to the next, and counts only through the program that it finds.
 std::uint64_t mix_variables(std::uint64_t hash, const Words& variables);
 
 // A fingerprint sums up what a task's result depends on: its arguments, its directory, the variables that it was
-// given, and the contents of its program and of the files that it names. A result still holds if the fingerprint is
-// the same now as when the task ended. 0 means "unknown", and matches nothing. Safe across threads.
+// given or mentions, and the contents of its program and of the files that it names. A result still holds if the
+// fingerprint is the same now as when the task ended. 0 means "unknown", and matches nothing. Safe across threads.
 class Fingerprints {
  public:
-  std::uint64_t of(const std::string& directory, const Words& job_env, const pb::Command& command);
+  // `folders` gets the directories that it may read, of which the fingerprint holds only the identity.
+  std::uint64_t of(const std::string& directory, const Words& job_env, const pb::Command& command,
+                   std::vector<std::string>* folders = nullptr);
 
   // How things stood before a task ran.
   struct Start {
@@ -46,7 +50,8 @@ class Fingerprints {
   std::optional<std::uint64_t> finish_if_quick(const Start& start);
 
  private:
-  std::optional<std::uint64_t> finish_within(const Start& start, std::uint64_t bytes, const std::stop_token& stop);
+  std::optional<std::uint64_t> finish_within(const Start& start, std::uint64_t bytes, const std::stop_token& stop,
+                                             std::vector<std::string>* folders = nullptr);
 
   FileHashes hashes_;
 };

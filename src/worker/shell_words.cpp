@@ -205,25 +205,27 @@ class Reader {
     return name.empty() ? Value{.text = "$"} : lookup(name);
   }
 
-  // The two modifiers that commonly make a file's name: ${name:-default} and ${name%.suffix}.
+  // The modifiers that commonly make a file's name: ${name:-default}, ${name%.suffix} and ${name%/*}.
   static Value modified(Value value, std::string_view modifier) {
     if (modifier.starts_with(":-") && value.text.empty()) {
       value.text = modifier.substr(2);
-    } else if (modifier == "%.*") {
-      value.text = value.text.substr(0, value.text.rfind('.'));
+    } else if (modifier == "%.*" || modifier == "%/*") {
+      value.text = value.text.substr(0, value.text.rfind(modifier[1]));
     } else if (modifier.starts_with('%') && value.text.ends_with(modifier.substr(1))) {
       value.text.resize(value.text.size() + 1 - modifier.size());
     }
     return value;
   }
 
-  Value lookup(std::string_view name) const {
+  Value lookup(std::string_view name) {
     if (const auto position = os::first_number(name)) {
       const auto index = static_cast<std::size_t>(*position);
       return {.text = std::string(index < arguments_.size() ? arguments_[index] : ""), .from_arguments = true};
     }
     if (const auto found = variables_.find(name); found != variables_.end()) return found->second;
-    return {.text = std::string(environment_.get(name).value_or(""))};
+    Value value{.text = std::string(environment_.get(name).value_or(""))};
+    if (!value.text.empty()) add(Role::variable, {.text = std::string(name) + "=" + value.text});
+    return value;
   }
 
   void add(Role role, Value value) {

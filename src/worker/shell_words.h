@@ -16,6 +16,7 @@ struct ShellWord {
     target,       // Of `>`, or of a `>>` that depends on the script's arguments.
     log,          // Of any other `>>`.
     search_path,  // What is assigned to PATH.
+    variable,     // NAME=VALUE, for one that the script takes from its environment.
   };
 
   Role role = Role::argument;

@@ -60,7 +60,6 @@ pb::Evidence outline(const std::string& directory, const Words& job_env, const p
   std::uint64_t hash = mix(mix(os::hash(directory), static_cast<std::uint64_t>(command.sleep())), command.argv());
   hash = os::hash(command.stderr_file(), os::hash(command.stdout_file(), os::hash(command.stdin_file(), hash)));
   if (command.has_http()) hash = os::hash(command.http().SerializeAsString(), hash);
-  evidence.set_environment(mix(mix_variables(0, job_env), command.env()));
   std::set<std::string> declared;
   const auto plain = [](const std::string& path) { return std::filesystem::path(path).lexically_normal().native(); };
   const auto add = [&](std::string name, File::Role role) {
@@ -80,13 +79,15 @@ pb::Evidence outline(const std::string& directory, const Words& job_env, const p
   declare(command.outputs(), File::OUTPUT);
   declare(command.optional_outputs(), File::OUTPUT);
   evidence.set_command(hash);
-  for (const auto& [path, use] : named_files(directory, Environment(job_env, command), command)) {
+  std::set<std::string> variables;
+  for (const auto& [path, use] : named_files(directory, Environment(job_env, command), command, &variables)) {
     if (use == NamedFile::Use::output || declared.contains(plain(path))) continue;
     if (use == NamedFile::Use::likely_output && likely_outputs != nullptr) {
       likely_outputs->emplace(name_within(directory, path), Stamp::of(path));
     }
     add(name_within(directory, path), use == NamedFile::Use::program ? File::PROGRAM : File::NAMED);
   }
+  evidence.set_environment(mix(mix(mix_variables(0, job_env), command.env()), variables));
   return evidence;
 }
 

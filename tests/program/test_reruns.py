@@ -164,6 +164,30 @@ def test_a_program_on_path_counts_however_the_step_starts_it(bag):
         assert flow.run(env=env) == []
 
 
+def test_what_a_script_runs_counts_however_deep_it_is(bag):
+    scripts = ["tools/leaf", '"$(dirname "$0")/leaf"', '"${0%/*}/leaf"', "timeout 60 tools/leaf", ". tools/leaf",
+               'cd "$(dirname "$0")"; ./leaf', "sh -e tools/leaf", "tools/call0", "tools/circle"]
+    bag.script("tools/circle", "true || tools/circle; tools/leaf")
+    flow = Flow(bag)
+    flow.steps = {}
+    for n, script in enumerate(scripts):
+        bag.script(f"tools/call{n}", f"{script}; echo ran | tee -a log")
+        flow.step(f"s{n}", f"tools/call{n} > o{n}", outputs=f"o{n}")
+    for version in 1, 2:
+        bag.script("tools/leaf", f"echo {version}")
+        assert flow.run() == sorted(flow.steps)
+        assert flow.run() == []
+
+
+def test_an_inherited_variable_counts_if_a_script_mentions_it(bag):
+    flow = Flow(bag)
+    flow.step("b", 'echo "$SEED $TMPDIR" > b1', outputs="b1")
+    flow.run(env={"SEED": "1"})
+    assert flow.run(env={"SEED": "1", "TMPDIR": "/var/tmp", "UNUSED": "1"}) == []
+    assert flow.run(env={"SEED": "2"}) == ["b", "join"]
+    assert "b: environment changed" in flow.done.stderr
+
+
 def run_steps(bag, steps, *options):
     """Returns how many were kept."""
     return bag.json("run", bag.write("flow.yaml", json.dumps({"steps": steps})), *options)["jobs"][0]["kept"]

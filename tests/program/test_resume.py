@@ -93,6 +93,40 @@ def test_another_program_variable_or_directory_runs_again_but_another_path_does_
     assert sweep.bag("run", "--dir", sweep.bag.directory, "--resume", "--", "pwd", cwd=other).stdout == f"{other}\n"
 
 
+def test_a_named_directory_counts_by_what_is_in_it(sweep):
+    rows = ["edited", "grown", "shrunk", "swapped", "same"]
+    sweep.rows(*(f"{row},in/{row}/data" for row in rows), "first,common", "second,common", "here,.")
+    for row in [*rows, "spare"]:
+        sweep.bag.write(f"in/{row}/data/deep/file", "old")
+    sweep.bag.write("common/file", "old")
+    sweep.run()
+    assert sweep.run("--resume") == []
+    for name in "in/edited/data/deep/file", "in/grown/data/more", "common/file":
+        sweep.bag.write(name, "new")
+    (sweep.bag / "in/shrunk/data/deep/file").unlink()
+    (sweep.bag / "in/swapped").rename(sweep.bag / "in/former")
+    (sweep.bag / "in/spare").rename(sweep.bag / "in/swapped")
+    assert sweep.run("--resume") == ["edited", "first", "grown", "second", "shrunk", "swapped"]
+    assert sweep.run("--resume") == []
+
+
+def test_a_directory_that_the_tasks_fill_does_not_make_them_run_again(any_bag):
+    any_bag.write("results/old", "")
+    any_bag.script("fill", 'sleep 0.05; echo $1 | tee "$2/$1"')
+    run = ["run", "--resume", "-k", "--", "./fill", "{}", "results"]
+    any_bag(run[0], "--range", "1..3", *run[1:])
+    any_bag.write("results/plot", "")
+    assert any_bag(run[0], "--range", "1..4", *run[1:]).stdout == "4\n"
+
+
+def test_a_script_that_the_program_runs_and_a_variable_that_it_reads_count(bag):
+    bag.script("outer", './inner "${SEED:-0}"')
+    run = ["run", "--resume", "--", "./outer"]
+    for version, seed in ("a", "1"), ("b", "1"), ("b", "2"):
+        bag.script("inner", f"echo {version}$1")
+        assert [bag(*run, env={"SEED": seed}).stdout for _ in range(2)] == [f"{version}{seed}\n", ""]
+
+
 def test_a_task_whose_output_file_is_gone_runs_again(any_bag):
     run = ["run", "--resume", "--range", "1..3", "--shell", "--", "echo {} > {}.out; echo {}"]
     any_bag(*run)
