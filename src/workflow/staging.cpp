@@ -7,6 +7,7 @@
 #include <iterator>
 #include <optional>
 
+#include "workflow/directory_inputs.h"
 #include "workflow/spelling.h"
 
 namespace taskbag::workflow {
@@ -85,6 +86,7 @@ std::vector<StagedInput> locate_inputs(const Graph& graph) {
   const std::vector<TaskIndex> writers = file_writers(graph);
   std::vector<bool> found(graph.files.size());
   std::vector<StagedInput> staged;
+  std::optional<std::map<std::uint32_t, std::vector<TaskIndex>>> filled;
   for (TaskIndex index = 0; index < graph.tasks.size(); ++index) {
     const Task& task = graph.tasks[index];
     for (const Use& use : task.uses) {
@@ -98,6 +100,8 @@ std::vector<StagedInput> locate_inputs(const Graph& graph) {
         auto input = at(place, [&] { return plan_staging(graph, file, *source, changed); });
         if (input) staged.push_back(std::move(*input));
       } else if (!use.optional && !changed) {
+        if (!filled) filled = writers_inside(graph);
+        if (filled->contains(use.file)) continue;
         refuse(place, R"({} reads "{}", which does not exist and which no task makes. {})", task.id, file.name,
                advice_for_missing(graph, file, writers));
       }

@@ -4,6 +4,7 @@
 #include <set>
 #include <utility>
 
+#include "workflow/directory_inputs.h"
 #include "workflow/graph_builder.h"
 #include "workflow/part_writer.h"
 #include "workflow/yaml_steps.h"
@@ -175,6 +176,7 @@ Graph read_yaml(const fs::path& file, const YamlNode& root, fs::path directory) 
   const std::vector<StepOutline> steps = read_steps(file, root, graph);
   add_declared_edges(graph, steps, add_tasks(graph, steps));
   connect(graph);
+  connect_directories(graph);
   return graph;
 }
 

@@ -88,6 +88,11 @@ class Events {
       advice = R"(Put quotes around a value that starts with "{", holds ": ", or has braces inside [...].)";
     }
     if (line.find_first_not_of(' ') == line.find('\t') && !line.empty()) advice = "Indent with spaces, not tabs.";
+    if (line.starts_with("```")) advice = "Remove this Markdown fence, and the one that closes it.";
+    if (const std::size_t space = text_.find(":\u00a0"); space != std::string_view::npos) {
+      place_.line = static_cast<std::size_t>(std::ranges::count(text_.substr(0, space), '\n')) + 1;
+      advice = "A no-break space follows the colon. Type an ordinary space there.";
+    }
     refuse(place_, "this is not valid YAML ({}). {}", error != nullptr ? trim(error->msg) : "no cause given", advice);
   }
 

@@ -13,6 +13,21 @@ namespace fs = std::filesystem;
 
 using Yaml = Workflow;
 
+TEST_F(Yaml, AStepThatReadsADirectoryWaitsForThoseThatWriteInsideIt) {
+  EXPECT_THAT(outline(draft(R"(steps:
+  pack: {inputs: out/, run: x}
+  deep: {outputs: out/a/b, run: x}
+  beside: {outputs: out2/a, run: x}
+  index: {inputs: out, outputs: out/index, after: deep, run: x}
+  stamp: {outputs: out/packed, after: pack, run: x})")),
+              ElementsAre("pack < deep index", "deep", "beside", "index < deep", "stamp < pack"));
+}
+
+TEST_F(Yaml, WhatComesWithPastedTextIsNamed) {
+  EXPECT_THAT(refused("```yaml\nsteps: {a: {run: x}}\n```\n"), HasSubstr("Markdown fence"));
+  EXPECT_THAT(refused("steps:\n  a:\n    cores:\u00a01\n    run: x\n"), HasSubstr("no-break space"));
+}
+
 TEST_F(Yaml, TheExampleCountsWordsInItsOwnDirectory) {
   fs::copy(TASKBAG_SOURCE_DIR "/examples/word-count", "copy", fs::copy_options::recursive);
   fs::remove_all("copy/out");
