@@ -112,11 +112,6 @@ Graph Builder::finish(const Hierarchy::Paths& catalogs, Catalog outer) {
   add_replicas();
 
   amounts_.warn(graph_);
-  if (!containers_.empty()) {
-    graph_.warnings.push_back(fmt::format("{} asks for containers ({}), but its programs run without them.",
-                                          graph_.name,
-                                          quoted_list(std::vector(containers_.begin(), containers_.end()))));
-  }
   if (!unreadable_profiles_.empty()) {
     graph_.warnings.push_back(
         fmt::format("{} has profiles that are not plain amounts ({}), which are ignored.", graph_.name,
@@ -169,7 +164,6 @@ Builder::Additions Builder::complete(const Kind& kind, Recipe& recipe) {
     }
     if (recipe.obstacle.empty()) {
       *recipe.command.emplace().words.add_words() = literal_word(program_path(found.front(), additions));
-      if (!found.front().container.empty()) containers_.insert(found.front().container);
     }
   } else if (kind.type == JobType::sub_workflow) {
     find_sub_workflow(kind, recipe);
@@ -192,6 +186,10 @@ std::string Builder::obstacle_to_program(const Kind& kind, const std::vector<Loc
   std::string problem;
   if (found.size() > 1) {
     problem = fmt::format(R"(which several sites have, such as "{}". Choose one with --site.)", found.front().site);
+  } else if (!found.front().container.empty()) {
+    problem = fmt::format(R"(which is to run in the container "{}", and taskbag starts none. Remove "container" from )"
+                          "its entry to run the worker's own, or name a script that starts the container.",
+                          found.front().container);
   } else if (address.find("${") != std::string::npos) {
     problem = fmt::format("whose address {} names a variable that is not set. Set it.", address);
   } else if (!address.starts_with('/')) {

@@ -102,7 +102,6 @@ class Builder {
   Amounts amounts_;
   std::map<Kind, std::uint32_t> recipes_;
   std::set<Transformation> used_programs_;  // Those that jobs use as files.
-  std::set<std::string> containers_;
   std::set<std::string> unreadable_profiles_;
   std::map<std::string, std::string> program_copies_;
 };

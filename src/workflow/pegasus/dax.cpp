@@ -1,4 +1,8 @@
+#include <cstring>
+#include <utility>
+
 #include "workflow/pegasus/builder.h"
+#include "workflow/pegasus/variables.h"
 #include "workflow/spelling.h"
 #include "workflow/xml_file.h"
 
@@ -32,7 +36,9 @@ Profiles profiles_of(Node node) {
 class DaxReader {
  public:
   DaxReader(std::string_view text, Builder& builder)
-      : xml_(builder.file(), text, {"<job", "<child", "<file"}), builder_(builder) {}
+      : xml_(builder.file(), text, {"<job", "<child", "<file"}),
+        builder_(builder),
+        has_variables_(text.find("${") != std::string_view::npos) {}
 
   void read() {
     while (xml_.next_slice()) {
@@ -42,6 +48,7 @@ class DaxReader {
       }
       for (const Node node : root) {
         try {
+          if (has_variables_) fill_in(node);
           if (node.type() == pugi::node_element) read_element(node);
         } catch (const Error& error) {
           refuse(xml_.place(node), "{}", error.what());
@@ -51,6 +58,30 @@ class DaxReader {
   }
 
  private:
+  // Of one of the root's children. Addresses are left to resolve_address(): only a run that uses one needs its
+  // variables.
+  void fill_in(Node element) {
+    std::string unset;
+    const auto fill = [&](auto holder) {
+      if (std::strstr(holder.value(), "${") != nullptr) holder.set_value(fill_variables(holder.value(), unset).c_str());
+    };
+    const auto fill_node = [&](Node node) {
+      if (node.type() != pugi::node_element) fill(node);
+      for (const pugi::xml_attribute field : node.attributes()) {
+        if (local_name(node) != "pfn") fill(field);
+      }
+      return false;
+    };
+    const auto is_unused = [](Node node) { return local_name(node) == "invoke" || local_name(node) == "metadata"; };
+    const Place place = xml_.place(element);
+    if (is_unused(element)) return;
+    fill_node(element);
+    element.find_node([&](Node node) { return !is_unused(node.parent()) && fill_node(node); });
+    if (unset.empty() || std::exchange(lacks_variable_, true)) return;
+    builder_.forbid_running(
+        fmt::format("{}, line {}: the variable {} is not set. Export it.", place.file, place.line, unset));
+  }
+
   void read_element(Node node) {
     const std::string_view tag = local_name(node);
     Catalog& catalog = builder_.catalog();
@@ -154,6 +185,8 @@ class DaxReader {
 
   XmlFile xml_;
   Builder& builder_;
+  bool has_variables_;
+  bool lacks_variable_ = false;
   Job job_;
 };
 

@@ -84,7 +84,7 @@ void apply_profiles(const Profiles& profiles, Recipe& recipe, std::set<std::stri
   apply({{"dagman", "retry"}}, [&](const std::string& text) {  // UNLESS-EXIT may follow.
     recipe.retries = static_cast<std::uint32_t>(count(text.substr(0, text.find(' ')), limits::retries));
   });
-  apply({{"globus", "maxwalltime"}}, [&](const std::string& text) {
+  apply({{"globus", "maxwalltime"}, {"globus", "maxtime"}}, [&](const std::string& text) {
     if (const std::uint64_t seconds = wall_seconds(text); seconds > 0) recipe.timeout = std::chrono::seconds(seconds);
   });
   for (const auto& [key, value] : profiles) {

@@ -2,6 +2,7 @@
 
 #include "workflow/input_file.h"
 #include "workflow/pegasus/catalog.h"
+#include "workflow/pegasus/variables.h"
 #include "workflow/spelling.h"
 
 namespace taskbag::workflow::pegasus {
@@ -42,6 +43,7 @@ class Tokens {
     return token;
   }
 
+  const Place& place() const { return place_; }
   void expect(std::string_view wanted) {
     if (const std::string token = take(); token != wanted) reject(token);
   }
@@ -60,7 +62,9 @@ void read_setting(Tokens& tokens, const std::string& key, Location& location, co
   const std::string value = tokens.take();
   if (key == "profile") {
     const std::string name = tokens.take();
-    set_profile(location.profiles, value, name, tokens.take());
+    std::string unset;
+    set_profile(location.profiles, value, name, fill_variables(tokens.take(), unset));
+    if (!unset.empty()) refuse(tokens.place(), "the variable {} is not set. Export it.", unset);
   } else if (key == "metadata") {
     tokens.take();
   } else if (key == "pfn") {

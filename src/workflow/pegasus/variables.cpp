@@ -39,7 +39,15 @@ void fill(std::string& text, const std::function<std::string(const std::string&,
 }  // namespace
 
 std::string fill_variables(std::string text) {
-  fill(text, [](const std::string& name, std::size_t /*offset*/) { return "${" + name + "}"; });
+  std::string unset;
+  return fill_variables(std::move(text), unset);
+}
+
+std::string fill_variables(std::string text, std::string& unset) {
+  fill(text, [&](const std::string& name, std::size_t /*offset*/) {
+    if (unset.empty()) unset = name;
+    return "${" + name + "}";
+  });
   return text;
 }
 

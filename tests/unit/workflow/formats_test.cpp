@@ -57,6 +57,29 @@ TEST_F(Formats, AnUnsetVariableStopsARunButNotAPlan) {
   EXPECT_THAT(refused(text), HasSubstr("line 4: the variable NOT_SET_HERE is not set"));
 }
 
+TEST_F(Formats, VariablesAreFilledInADaxAndInATextCatalog) {
+  ::setenv("SET_HERE", "a<b", 1);
+  write("tc.txt", R"(tr env { site local { pfn "/usr/bin/printenv" profile env "X" "x${SET_HERE}" } }
+                     tr echo { site local { pfn "/bin/echo" } })");
+  const std::string text = R"(<adag><!-- ${IN_A_COMMENT} -->
+    <job id="a" name="echo"><argument>${SET_HERE} <file name="${SET_HERE}.txt"/></argument>
+      <invoke when="all">mail ${NOT_SET_HERE}</invoke></job>
+    <job id="b" name="env"><argument>X Y</argument><profile namespace="env" key="Y">y${SET_HERE}</profile></job></adag>)";
+  const Draft job = draft(text);
+  EXPECT_THAT(tasks_of(job)[0].step.command().argv(), ElementsAre("/bin/echo", "a<b", "a<b.txt"));
+  EXPECT_THAT(tasks_of(job)[1].step.command().env(), ElementsAre("X=xa<b", "Y=ya<b"));
+  ::unsetenv("SET_HERE");
+  EXPECT_THAT(replayed(text), ElementsAre("a", "b"));
+  EXPECT_THAT(refused(text), HasSubstr("line 2: the variable SET_HERE is not set"));
+}
+
+TEST_F(Formats, AProgramIsNotRunOutsideItsContainer) {
+  write("transformations.yml", "transformations: [{name: ls, sites: [{name: pool, pfn: /bin/ls, container: old}]}]");
+  const std::string text = pegasus("- {id: a, name: ls}");
+  EXPECT_THAT(replayed(text), ElementsAre("a"));
+  EXPECT_THAT(refused(text), HasSubstr(R"(in the container "old")"));
+}
+
 TEST_F(Formats, MistakesAndBombsAreRefusedWithTheirPlace) {
   std::string aliases = "x-0: &a0 [x, x, x, x]\n";
   for (int i = 1; i < 20; ++i) aliases += fmt::format("x-{0}: &a{0} [*a{1}, *a{1}, *a{1}, *a{1}]\n", i, i - 1);
