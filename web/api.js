@@ -20,12 +20,8 @@ export class Problem extends Error {
 export const asProblem = error =>
   (error instanceof Problem ? error : new Problem(0, "The gateway does not answer."));
 
-/**
- * The API looks for a job of that name first, so zeros keep a job that is named "7" from passing for the seventh.
- * @param {number | string} idOrName
- */
-export const jobPath = idOrName =>
-  `jobs/${/^\d+$/.test(`${idOrName}`) ? `${idOrName}`.padStart(20, "0") : encodeURIComponent(idOrName)}`;
+/** @param {number | string} idOrName */
+export const jobPath = idOrName => `jobs/${encodeURIComponent(idOrName)}`;
 
 export const hasToken = () => sessionStorage.getItem(tokenKey) !== null;
 export const forgetToken = () => sessionStorage.removeItem(tokenKey);

@@ -23,6 +23,8 @@ void expect(bool holds, std::string_view message) {
 void check(const pb::JobSpec& spec) {
   constexpr std::uint64_t largest_amount = std::uint64_t{1} << 48U;  // Sums of them must not overflow.
   check_name("job", spec.name());
+  expect(spec.name().find_first_not_of("0123456789") != std::string::npos,
+         "A job's name cannot be a number, which stands for the job with that id. Add a letter.");
   expect(!is_delivery(spec.name()), "Names that start with \"webhook:\" are for the bag's own jobs. Choose another.");
   if (spec.has_webhook()) workflow::check_call(spec.webhook());
   expect(spec.ByteSizeLong() <= limits::payload_bytes / 2, "The job's settings and environment are too large.");

@@ -193,6 +193,24 @@ void settle_unnamed_columns(Table& table) {
   table.columns = std::move(names);
 }
 
+// In "a, b" the space belongs to the separator, if the header has it too.
+void drop_spaces_after_separators(Table& table, const Cells& header) {
+  std::vector<bool> is_spaced(table.columns.size());
+  for (std::size_t column = 1; column < std::min(header.size(), is_spaced.size()); ++column) {
+    is_spaced[column] = header[column].starts_with(' ') &&
+                        every_cell(table, column, [](std::string_view cell) { return cell.empty() || cell[0] == ' '; });
+  }
+  if (std::ranges::count(is_spaced, true) == 0) return;
+  Cells cells;
+  for (std::size_t row = 0; row < table.rows(); ++row) {
+    for (std::size_t column = 0; column < is_spaced.size(); ++column) {
+      const std::string_view cell = table.cell(row, column);
+      cells.add(is_spaced[column] ? cell.substr(std::min(cell.find_first_not_of(' '), cell.size())) : cell);
+    }
+  }
+  table.cells = std::move(cells);
+}
+
 void warn_of_padding(Table& table) {
   for (std::size_t column = 0; column < table.columns.size() && table.rows() > 0; ++column) {
     if (every_cell(table, column, [](std::string_view cell) { return cell.starts_with(' ') || cell.ends_with(' '); })) {
@@ -246,6 +264,7 @@ Table csv_table(const std::string& path, std::span<const std::string> mentioned)
   for (std::size_t i = 0; i <= layout.titles; ++i) {
     if (!rows.next()) return {.origin = start.file};
   }
+  const Cells typed_header = rows.cells();
   const Row header = trimmed_row(rows);
   check_header(header, rows.place());
   Table table{.origin = start.file, .columns = header.cells};
@@ -254,6 +273,7 @@ Table csv_table(const std::string& path, std::span<const std::string> mentioned)
         fmt::format("The header of {} is in line {}. What stands above it is skipped.", start.file, header.line));
   }
   read_body(rows, header, table);
+  drop_spaces_after_separators(table, typed_header);
   settle_unnamed_columns(table);
   warn_of_padding(table);
   warn_of_odd_rows(table);

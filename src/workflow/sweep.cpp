@@ -89,7 +89,8 @@ std::string job_name(const SweepInput& input) {
     program = program.substr(0, program.find_first_of(breaks));
   }
   program.remove_prefix(program.rfind('/') + 1);
-  const bool unfit = program.empty() || program.find_first_of("{}=$") != std::string_view::npos;
+  const bool unfit = program.find_first_not_of("0123456789") == std::string_view::npos ||
+                     program.find_first_of("{}=$") != std::string_view::npos;
   return unfit ? "sweep" : std::string(program.substr(0, limits::name_bytes));
 }
 

@@ -179,18 +179,6 @@ def test_a_token_can_be_pasted_and_one_that_reads_gets_no_buttons(bag, browser):
     allow_failed_requests(browser)
 
 
-def test_a_job_that_is_named_like_a_number_does_not_pass_for_another(bag, browser):
-    bag.server()
-    for name in ("real", "1"):
-        bag("submit", "--name", name, "--", "true")
-    show(browser, bag)
-    browser.click("real")
-    browser.click("Cancel job")
-    browser.click("Yes, cancel")
-    browser.await_text("1 cancelled", ".legend")
-    assert (bag.job("real")["cancelled"], bag.job("1")["cancelled"]) == (1, 0)
-
-
 @pytest.mark.parametrize("has_own_gateway", [True, False])
 def test_a_lost_connection_is_shown_and_recovered_from(bag, browser, has_own_gateway):
     token, address = new_token(bag, "read"), f"127.0.0.1:{free_ports(1)[0]}"

@@ -26,6 +26,19 @@ def test_each_source_makes_a_task_for_each_value(any_bag):
     assert output(any_bag, "--csv", "runs.csv", "--", "printf", "[%s]", "{beta}-{alpha}") == "[x y-1][z-2]"
 
 
+def test_a_space_after_every_separator_belongs_to_it(bag):
+    bag.write("runs.csv", "alpha, beta,gamma\n1, x y, a\n2,,b\n")
+    assert output(bag, "--csv", "runs.csv", "--", "printf", "[%s]", "{beta}", "{gamma}") == "[x y][ a][][b]"
+
+
+def test_a_number_stands_only_for_the_job_with_that_id(bag):
+    bag("run", "--name", "first", "--", "true")
+    assert "cannot be a number" in bag("run", "--name", "1", "--", "true", status=2).stderr
+    bag("run", bag.write("1.yaml", "steps: {a: {run: 'true'}}"))
+    bag("run", "--", bag.script("1", "true"))
+    assert [bag.job(number)["name"] for number in (1, 2, 3)] == ["first", "job-1", "sweep"]
+
+
 def test_several_sources_give_their_cross_product(any_bag):
     assert output(any_bag, "--range", "i=1..2", "--param", "p=a,b", "--", "echo", "{i}{p}") == "1a\n1b\n2a\n2b\n"
     assert any_bag.results("echo")[2]["params"] == {"i": "2", "p": "a"}

@@ -155,7 +155,7 @@ TEST_F(Sweep, WhatMayNotBeMeantAsDataGetsAWarning) {
   EXPECT_THAT(draft_sweep(csv("alpha,beta\nx,1\ny,2\nz,3\n")).warnings, IsEmpty());
   EXPECT_THAT(draft_sweep(csv("alpha,beta\n,kg\ny,2\nTotal,2\n")).warnings,
               ElementsAre(HasSubstr("looks like units"), HasSubstr("looks like a total")));
-  EXPECT_THAT(draft_sweep(csv("alpha, beta\n1, 2\n")).warnings, ElementsAre(HasSubstr("with a space")));
+  EXPECT_THAT(draft_sweep(csv("alpha,beta\n1, 2\n")).warnings, ElementsAre(HasSubstr("with a space")));
   EXPECT_THAT(draft_sweep({.line_files = {write("list", "a \n")}, .command = {"echo", "{}"}}).warnings,
               ElementsAre(HasSubstr("with a space")));
 }
