@@ -33,7 +33,8 @@ void Queue::put(const pb::Put& put, Time now) {
   if (ids.size() == 0) return;
   StringReader payloads(put.payloads());
   while (next_id_ < ids.end) tasks_.add(next_id_++, task, payloads.next());
-  const Time start = from_micros(put.start_at());
+  // One that expires before its start is due then, to go on the dead list.
+  const Time start = from_micros(put.expires_at() != 0 ? std::min(put.start_at(), put.expires_at()) : put.start_at());
   (start > now ? delayed_[start] : ready_[put.priority()]).add(ids);
   if (put.expires_at() != 0) expiring_[from_micros(put.expires_at())].add(ids);
 }
@@ -109,7 +110,7 @@ void Queue::advance(Time now) {
   answers_.advance(now);
 }
 
-// A task that is held or delayed is only marked, and goes on the dead list when it would next be ready.
+// A task that is held, or waits for a retry, is only marked, and goes on the dead list when it would next be ready.
 void Queue::expire(Range range) {
   tasks_.change(range, [](QueueTaskId, QueueTask& task) { task.expired = true; });
   for (const Range part : ready_within(range).ranges()) {

@@ -80,6 +80,11 @@ def test_dead_tasks_are_shown_and_put_back(bag):
     assert bag("take", "q").stdout == "stale\n"
 
 
+def test_a_task_that_expires_before_its_start_is_dead_from_then(bag):
+    bag("put", "q", "stale", "--at", "+1h", "--expires", "+10ms")
+    until(lambda: bag.queues()["q"]["dead"] == 1)
+
+
 def test_a_purge_empties_one_queue(bag):
     bag("put", "old", "a", "b")
     bag("put", "new", "c")

@@ -145,7 +145,7 @@ class QueueModel {
     for (StringReader payloads(put.payloads()); id < trial.queue(name)->next_id(); last_id_[name] = id++) {
       queues_[name][id] = {{.priority = put.priority(), .retries = static_cast<std::uint16_t>(put.retries())},
                            std::string(payloads.next()),
-                           put.start_at(),
+                           put.expires_at() != 0 ? std::min(put.start_at(), put.expires_at()) : put.start_at(),
                            put.expires_at()};
     }
   }
