@@ -133,7 +133,7 @@ class Search {
     }
   }
 
-  // The tasks have no retries of their own, since those would come too soon after a rate limit that names no time.
+  // The tasks have no retries of their own, so that each pause can be reported.
   taskbag::HttpReply fetch(const std::string& url) {
     for (int setbacks = 0;; ++setbacks) {
       const taskbag::JobId job = jobs_.submit({{.url = url, .headers = headers_}},
@@ -145,7 +145,8 @@ class Search {
         throw std::runtime_error(url + ": " + reply.cause + "\n" + reply.body);
       }
       // This is Retry-After, or the reset of a limit that is used up, if only by the reply that has just come.
-      taskbag::Duration pause = reply.retry_after;
+      const bool names_time = reply.header("Retry-After") || reply.header("x-ratelimit-remaining") == "0";
+      taskbag::Duration pause = names_time ? reply.retry_after : 0s;
       if (!reply.ok && pause == 0s) pause = (is_limited ? settings_.pause : 1000ms) * (1 << setbacks);
       next_ = std::chrono::time_point_cast<taskbag::Duration>(std::chrono::system_clock::now()) + pause;
       if (reply.ok) return reply;

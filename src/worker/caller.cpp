@@ -81,6 +81,12 @@ std::optional<Duration> pause_asked_for(const Curl& curl, const pb::HttpReply& r
   if (const auto reset = whole_number(header("x-ratelimit-reset")); reset && header("x-ratelimit-remaining") == "0") {
     seconds = std::max(seconds.value_or(0), *reset < earliest_time ? *reset : *reset - now);
   }
+  // GitHub need not name a time for these. It asks for a minute, and for longer each time.
+  const bool is_refused = reply.status() == 403 || reply.status() == 429;
+  if (!seconds && is_refused && reply.body().find("secondary rate limit") != std::string::npos) {
+    const char* attempt = std::getenv("TASKBAG_ATTEMPT");
+    seconds = 30 << std::clamp<std::int64_t>(whole_number(attempt != nullptr ? attempt : "").value_or(1), 1, 10);
+  }
   if (!seconds) return std::nullopt;
   return std::clamp<Duration>(std::chrono::seconds(*seconds), {}, call_limits::retry_after);
 }

@@ -93,6 +93,17 @@ def test_a_retry_is_no_sooner_than_the_other_end_asks(site, bag, status, headers
     assert site.requests[1].time >= int(site.requests[0].time) + 2
 
 
+@pytest.mark.parametrize("status", [403, 429])
+def test_a_secondary_rate_limit_that_names_no_time_is_waited_out(site, bag, status):
+    site.answer = lambda request: (status, {}, '{"message": "You have exceeded a secondary rate limit."}')
+    bag.server()
+    bag.worker("w")
+    bag("submit", "--url", site.url, "--retries", 1)
+    until(lambda: site.requests and bag.job("http")["waiting"] == 1, "the first attempt")
+    bag("wait", "http", "--timeout", "1s", status=1)
+    assert len(site.requests) == 1 and bag.job("http")["waiting"] == 1
+
+
 def test_a_call_ends_with_its_timeout_or_a_cancel(site, bag):
     site.answer = site.stall
     assert call(bag, site.url, "--timeout", "200ms")["state"] == "timed_out"
