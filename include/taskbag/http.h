@@ -16,19 +16,19 @@
 namespace taskbag {
 
 struct HttpCall {
-  std::string method;  // By default POST with a body, and else GET.
-  std::string url;
-  std::vector<std::string> headers;  // "Name: value". ${NAME} stands for a variable of the worker's, and ${$} for $.
-  std::string body;
+  std::string method{};  // By default POST with a body, and else GET.
+  std::string url{};
+  std::vector<std::string> headers{};  // "Name: value". ${NAME} stands for a variable of the worker's, and ${$} for $.
+  std::string body{};
 };
 
 struct HttpJobOptions {
   std::string name = "http";
-  std::uint32_t retries = 0;        // For no reply, a timeout, 408, 429, 5xx and a 403 that is a rate limit.
-  std::optional<Duration> timeout;  // Of one attempt. By default a minute.
-  std::uint32_t max_running = 0;    // 0 for no cap.
-  std::optional<Time> start_at;
-  std::optional<Duration> lifetime;  // The job is forgotten this long after its end.
+  std::uint32_t retries = 0;          // For no reply, a timeout, 408, 429, 5xx and a 403 that is a rate limit.
+  std::optional<Duration> timeout{};  // Of one attempt. By default a minute.
+  std::uint32_t max_running = 0;      // 0 for no cap.
+  std::optional<Time> start_at{};
+  std::optional<Duration> lifetime{};  // The job is forgotten this long after its end.
 };
 
 // What the last attempt at a call brought.

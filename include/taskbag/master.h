@@ -16,7 +16,7 @@
 namespace taskbag {
 
 struct MasterOptions {
-  PutOptions put;
+  PutOptions put{};
   // Takes over all that the queue has, as a master that crashed has left it. The results come through the stream.
   bool resume = false;
 };
