@@ -30,9 +30,11 @@ class BagStation final : public Station {
         is_local_(address.access.empty()),
         window_(size.threads),
         connection_(patient(std::move(address)), {.on_ready = [this](const pb::Leases&) { on_ready(); },
-                                                  .on_push = [this](pb::Reply& reply) { on_push(reply); }}) {
+                                                  .on_push = [this](pb::Reply& reply) { on_push(reply); },
+                                                  .on_failure = [this](const Error& error) { on_failure(error); }}) {
     const auto lock = connection_.lock();
     overdue_.emplace(connection_.loop(), [this] { flush(); });
+    has_started_ = true;
   }
 
   ~BagStation() override {
@@ -55,9 +57,10 @@ class BagStation final : public Station {
 
   bool answer_next(const Handler& handler) override {
     std::unique_lock lock(mutex_);
-    connection_.thread().await(lock, arrived_, [&] { return is_closed_ || !inbox_.empty(); });
+    connection_.thread().await(lock, arrived_, [&] { return is_closed_ || failure_ || !inbox_.empty(); });
     arrived_.notify_one();  // To take the next call, or to read the connection in this thread's place.
     if (is_closed_) return false;
+    if (failure_) throw Error(*failure_);
     std::shared_ptr<Batch> batch;  // Owns what the request views.
     for (Duration start = os::uptime();;) {
       if (batch != inbox_.front()) batch = inbox_.front();
@@ -139,6 +142,17 @@ class BagStation final : public Station {
     connection_.session().request_here(std::move(request));
   }
 
+  // With endless patience, only a refusal makes the session give up. At first, the constructor throws it.
+  void on_failure(const Error& error) {
+    if (!has_started_) return;
+    {
+      const std::scoped_lock lock(mutex_);
+      failure_ = error;
+    }
+    arrived_.notify_all();
+    connection_.thread().nudge();
+  }
+
   void on_push(pb::Reply& reply) {
     if (!reply.has_calls() || !bag::well_formed(reply.calls())) return;
     auto batch = std::make_shared<Batch>(std::move(*reply.mutable_calls()), is_local_);
@@ -192,7 +206,9 @@ class BagStation final : public Station {
   Duration busy_{};  // With `answered_` calls, since the last flush.
   std::int64_t answered_ = 0;
   bool is_closed_ = false;
+  std::optional<Error> failure_;
 
+  bool has_started_ = false;
   pb::Request frame_;  // It takes turns with `answers_`, so that neither needs new memory.
   std::uint32_t window_;
   std::vector<std::string> queues_;

@@ -43,6 +43,7 @@ Caller::Failures::~Failures() {
 
 Caller::Caller(Transport& transport) {
   courier_->set_source({[this] { hurry(); }, std::bind_front(&Caller::attend, this)});
+  interceptors_courier_->set_source({[this] { hurry(); }, [this](const Promise&, Duration) { hurry(); }});
   const std::scoped_lock lock(mutex_);
   route_ = transport.route(*this);
   watcher_ = std::thread([this] { watch_deadlines(); });
@@ -57,12 +58,26 @@ Caller::~Caller() {
   route_->hurry();
   watcher_.join();
   courier_->set_source({});
+  interceptors_courier_->set_source({});
   route_.reset();
+  interceptors_courier_->finish();
   courier_->finish();
 }
 
-Reply Caller::call(Call call) {
+Reply Caller::pass_on(Reply intercepted) {
+  if (intercepted->is_settled()) return intercepted;
   Reply reply = std::make_shared<Promise>(courier_);
+  // While it is expected, nobody waits for it at the connection, where another thread's settling it would go unheard.
+  courier_->expect(*reply, {});
+  intercepted->then([intercepted, reply, courier = courier_] {
+    intercepted->error() ? reply->fail(intercepted->error()) : reply->fulfil(intercepted->bytes());
+    courier->end_expecting();
+  });
+  return reply;
+}
+
+Reply Caller::call(Call call, bool is_intercepted) {
+  Reply reply = std::make_shared<Promise>(is_intercepted && !call.is_awaited ? interceptors_courier_ : courier_);
   const Duration now = os::uptime();
   const Duration deadline = now + std::min(call.timeout, client::longest_wait);
   Open open{std::move(call), reply, deadline};

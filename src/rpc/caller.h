@@ -19,7 +19,10 @@ class Caller final : private Route::Listener {
   // Waits for the open calls, and their callbacks.
   ~Caller() override;
 
-  Reply call(Call call);
+  // The callbacks of interceptors have a thread of their own, so that a user's callback can wait for what they settle.
+  Reply call(Call call, bool is_intercepted);
+  // What the interceptors have made of a call, with callbacks on the user's thread again.
+  Reply pass_on(Reply intercepted);
 
  private:
   struct Open {
@@ -70,6 +73,7 @@ class Caller final : private Route::Listener {
   Duration wake_at_{};  // When the watcher will look at these two again.
   bool is_closing_ = false;
   std::shared_ptr<client::Courier> courier_ = std::make_shared<client::Courier>();
+  std::shared_ptr<client::Courier> interceptors_courier_ = std::make_shared<client::Courier>();
   std::unique_ptr<Route> route_;
   std::thread watcher_;
 };

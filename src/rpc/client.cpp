@@ -54,13 +54,19 @@ Stub::Stub(Client client, std::string interface, ProxyOptions options)
     : client_(std::move(client)),
       interface_(std::move(interface)),
       options_(std::move(options)),
-      first_([state = client_.state_](Call call) { return state->caller.call(std::move(call)); }) {
+      first_([state = client_.state_, is_intercepted = !options_.interceptors.empty()](Call call) {
+        return state->caller.call(std::move(call), is_intercepted);
+      }) {
   options_.queue = queue_for(interface_, std::move(options_.queue));
   for (auto each = options_.interceptors.rbegin(); each != options_.interceptors.rend(); ++each) {
     first_ = [interceptor = std::move(*each), next = std::move(first_)](Call call) {
       return interceptor(std::move(call), next);
     };
   }
+  if (options_.interceptors.empty()) return;
+  first_ = [state = client_.state_, next = std::move(first_)](Call call) {
+    return state->caller.pass_on(next(std::move(call)));
+  };
 }
 
 std::shared_ptr<const Target> Stub::target(Method method) const {

@@ -57,11 +57,19 @@ struct Server::State {
       consume_durable_calls(*keeper);
     const Station::Handler handler = [this](const Request& request, Answer& result) { result = answer(request); };
     while (threads.size() < size.threads) {
-      threads.emplace_back([this, handler] {
-        while (station->answer_next(handler)) {
-        }
-      });
+      threads.emplace_back([this, handler] { serve(handler); });
     }
+  }
+
+  void serve(const Station::Handler& handler) try {
+    while (station->answer_next(handler)) {
+    }
+  } catch (const Error& error) {
+    {
+      const std::scoped_lock lock(starting);
+      failure = error;
+    }
+    stop();
   }
 
   void consume_durable_calls(const Address& keeper) {
@@ -109,6 +117,7 @@ struct Server::State {
   std::mutex starting;  // A durable call can run, and stop the server, before its consumer is in place.
   std::condition_variable stopped;
   bool is_stopped = false;
+  std::optional<Error> failure;
 
   std::unique_ptr<Station> station;
   std::optional<Consumer> consumer;
@@ -126,6 +135,7 @@ void Server::wait() {
   if (state_->consumer) state_->consumer->wait();
   std::unique_lock lock(state_->starting);
   state_->stopped.wait(lock, [&] { return state_->is_stopped; });
+  if (state_->failure) throw Error(*state_->failure);
 }
 
 void Server::stop() { state_->stop(); }

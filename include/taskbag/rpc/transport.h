@@ -97,7 +97,7 @@ class Station {
   // Returns once calls on that queue come here.
   virtual void listen(const std::string& queue) = 0;
   // Waits for a call or more, has the handler answer them on this thread, and sends the answers. False after close().
-  // A call is handed to a handler at most once, and not after its timeout.
+  // A call is handed to a handler at most once, and not after its timeout. Throws if it is turned away for good.
   virtual bool answer_next(const Handler& handler) = 0;
   virtual void close() = 0;
 };

@@ -148,6 +148,22 @@ TEST_F(Served, CoroutinesAndCallbacksCanMakeCallsOfTheirOwn) {
   EXPECT_EQ(callback->get_future().get(), "first!");
 }
 
+TEST_F(Served, ACallbackCanWaitForAPromiseThatAnInterceptorSettles) {
+  const auto relaying = [](Call call, const Next& next) {
+    const Reply theirs = next(std::move(call));
+    Reply own = std::make_shared<Promise>();
+    theirs->then([=] { own->fulfil(theirs->bytes()); });
+    return own;
+  };
+  Proxy<Shop> relayed(client, {.interceptors = {relaying}});
+  const auto report = std::make_shared<std::promise<std::string>>();
+  std::future<std::string> reported = report->get_future();
+  async(relayed).wait().then(
+      [&, report](const Outcome<int>&) { report->set_value(async(relayed).echo("inside").get()); });
+  stall.gate.open();
+  EXPECT_EQ(reported.get(), "inside");
+}
+
 TEST_F(Served, ADynamicCallIsToldWhatIsServedInstead) {
   const DynamicProxy shop(client, "shop::Shop");
   EXPECT_EQ(shop.call_json("kind(double)", "[1]").get(), R"("fraction")");

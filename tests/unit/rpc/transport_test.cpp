@@ -1,4 +1,5 @@
 // What every transport must do.
+#include "net/access.h"
 #include "rpc/shop.h"
 
 namespace taskbag::rpc {
@@ -202,6 +203,18 @@ TEST_F(Restart, EndsAnOrdinaryCallAndRepeatsOnlyAnIdempotentOne) {
   EXPECT_EQ(idempotent.get(), 1);
   EXPECT_EQ(meanwhile.get(), "meanwhile");
   EXPECT_EQ(stall.gate.arrivals(), 3);
+}
+
+TEST_F(Restart, WithAnotherKeyEndsTheWaitOfAServerThatHasTheOldOne) {
+  stop();
+  start({.listen = net::Endpoint::parse("127.0.0.1:0")});
+  const net::Endpoint endpoint = net::Endpoint::parse(server->address());
+  const std::filesystem::path copy = scratch.path() / "copy.json";
+  std::filesystem::rename(net::access_path(scratch.path()), copy);
+  Server serving(stall, transport({.access = copy}), {.threads = 2, .takes_durable_calls = false});
+  stop();
+  start({.listen = endpoint});
+  EXPECT_THAT([&] { serving.wait(); }, server::fails_with(ErrorCode::denied));
 }
 
 TEST_F(Restart, LetsCollectingOutlastAConnectionsPatience) {
