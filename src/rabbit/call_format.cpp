@@ -5,6 +5,7 @@
 #include <algorithm>
 #include <array>
 
+#include "os/clock.h"
 #include "taskbag/limits.h"
 
 namespace taskbag::rabbit {
@@ -34,6 +35,18 @@ std::string expiration_after(Duration timeout) {
   return std::to_string(std::max<std::int64_t>(std::chrono::ceil<milliseconds>(timeout).count(), 1));
 }
 
+// The broker delivers no call that it has held past its expiration. So such a wait, or one below zero, only shows that
+// the two clocks differ, and a difference can shorten a call's time but never use it up.
+Duration time_left(const Properties& properties, Duration held_here) {
+  const std::uint64_t millis = number_from(properties.expiration).value_or(UINT64_MAX);
+  if (millis > longest_expiration) return forever;
+  const Duration expiration = milliseconds(millis);
+  const std::int64_t sent_at = std::max<std::int64_t>(number_in(properties.headers, "sent_at").value_or(0), 0);
+  const std::int64_t arrival = to_micros(os::now() - held_here);
+  const Duration waited(arrival > sent_at ? arrival - sent_at : 0);
+  return expiration - held_here - (waited < expiration ? waited : Duration());
+}
+
 }  // namespace
 
 QueueShape call_queue(const std::string& name) {
@@ -51,18 +64,17 @@ Properties properties_of(const rpc::Request& request) {
   } else {
     properties.headers = {{"method", std::string(request.method.substr(0, limits::method_bytes))}};
   }
+  properties.headers.emplace_back("sent_at", to_micros(os::now()));
   return properties;
 }
 
 rpc::Request request_in(const Held& call, Duration now) {
   const Properties& properties = call.delivery.properties;
-  const std::uint64_t expiration = number_from(properties.expiration).value_or(UINT64_MAX);
-  return {
-      .queue = call.queue,
-      .method = properties.type.empty() ? text_in(properties.headers, "method") : properties.type,
-      .codec = codec_for(properties.content_type),
-      .arguments = call.delivery.body,
-      .timeout = expiration > longest_expiration ? forever : Duration(milliseconds(expiration)) - (now - call.arrival)};
+  return {.queue = call.queue,
+          .method = properties.type.empty() ? text_in(properties.headers, "method") : properties.type,
+          .codec = codec_for(properties.content_type),
+          .arguments = call.delivery.body,
+          .timeout = time_left(properties, now - call.arrival)};
 }
 
 Properties properties_of(const rpc::Answer& answer, const Delivery& call) {

@@ -46,7 +46,7 @@ class Channel {
     std::function<void(const Closure&)> on_closed;  // The broker takes back all that was not acknowledged.
     std::function<void(Delivery&&)> on_delivery;
     std::function<void(Delivery&&)> on_return;
-    std::function<void(std::string_view consumer)> on_cancel;  // By the broker: the queue is gone.
+    std::function<void(std::string_view consumer)> on_cancel;  // By the broker: the queue is gone, or it timed out.
     std::function<void(std::uint64_t tag, bool with_earlier, bool is_stored)> on_confirm;
   };
   using OnReply = std::function<void(const Method&)>;

@@ -1,14 +1,23 @@
 #include "rabbit/declarer.h"
 
+#include <boost/nowide/utf/convert.hpp>
 #include <fmt/core.h>
+
+#include <algorithm>
 
 namespace taskbag::rabbit {
 
 void check_queue_name(std::string_view name, std::size_t most_bytes) {
   // RabbitMQ would make up a name for an empty one, and drop line breaks from one that it declares.
-  if (!name.empty() && name.size() <= most_bytes && name.find_first_of("\r\n") == std::string_view::npos) return;
+  // One that is not UTF-8 would make it close the connection, with all else that is under way.
+  const auto is_plain = [](unsigned char byte) { return byte < 0x80; };
+  if (!name.empty() && name.size() <= most_bytes && name.find_first_of("\r\n") == std::string_view::npos &&
+      (std::ranges::all_of(name, is_plain) ||
+       boost::nowide::utf::convert_string<char>(name.begin(), name.end()) == name)) {
+    return;
+  }
   throw Error(ErrorCode::bad_input,
-              fmt::format(R"("{}" cannot name a queue on RabbitMQ: use one line of 1 to {} bytes.)",
+              fmt::format(R"("{}" cannot name a queue on RabbitMQ: use one line of 1 to {} bytes of UTF-8.)",
                           name.substr(0, short_text_bytes), most_bytes));
 }
 

@@ -1,5 +1,7 @@
 #include "rabbit/inbox.h"
 
+#include <algorithm>
+
 #include "os/clock.h"
 
 namespace taskbag::rabbit {
@@ -22,7 +24,7 @@ Inbox::Inbox(net::Loop& loop, client::LoopThread& thread, Connection& connection
       handlers_(std::move(handlers)),
       subscriptions_(loop, connection,
                      {handlers_.declare, [this](Held&& held) { receive(std::move(held)); }, handlers_.on_open,
-                      [this] { waiting_.clear(); }}),
+                      [this] { waiting_.clear(); }, [this](std::string_view consumer) { surrender(consumer); }}),
       tick_(loop, [this] { tick(); }) {}
 
 void Inbox::listen(std::unique_lock<std::mutex>& lock, const std::string& queue, Duration patience) {
@@ -84,6 +86,20 @@ void Inbox::drain(std::unique_lock<std::mutex>& lock) {
 void Inbox::receive(Held&& held) {
   if (!tick_.pending()) tick_.after(tick_time);
   if (handlers_.admits(held)) waiting_.push_back(std::move(held));
+}
+
+// From 4.3 on, RabbitMQ enforces consumer_timeout by cancelling the consumer, and ignores a late acknowledgement. It
+// does not say what it has taken back, so all goes back.
+void Inbox::surrender(std::string_view consumer) {
+  if (!handlers_.loses_when_cancelled) return;
+  const auto lose = [&](Held& held) {
+    if (held.delivery.consumer != consumer) return false;
+    channel().requeue(held.delivery);
+    held.delivery.life = UINT64_MAX;
+    return true;
+  };
+  std::ranges::for_each(running_, lose);
+  waiting_.remove_if(lose);
 }
 
 void Inbox::tick() {

@@ -29,8 +29,9 @@ class Inbox {
     Subscriptions::Declare declare;
     std::function<bool(Held&)> admits;  // If not, it has dealt with it.
     std::function<void(Held&&)> give_back;
-    std::function<void()> on_open;  // Optional.
-    std::function<void()> on_tick;  // Optional. Called many times a second while anything is held.
+    std::function<void()> on_open;      // Optional.
+    std::function<void()> on_tick;      // Optional. Called many times a second while anything is held.
+    bool loses_when_cancelled = false;  // What a consumer held, once the broker has cancelled it.
   };
   using Running = std::list<Held>;
 
@@ -58,6 +59,7 @@ class Inbox {
 
  private:
   void receive(Held&& held);
+  void surrender(std::string_view consumer);
   void tick();
   void look_for_idle_peers();
   void narrow(const std::string& queue);

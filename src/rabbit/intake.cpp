@@ -97,6 +97,7 @@ class Intake : public client::Intake {
              each.delivery.properties.message_id == again.properties.message_id && each.delivery.body == again.body;
     });
     if (running == inbox_.running().end()) return settler_.admits(task);
+    running->delivery.consumer = again.consumer;
     running->delivery.tag = again.tag;
     running->delivery.life = again.life;
     return false;
@@ -117,7 +118,8 @@ class Intake : public client::Intake {
       {.declare = [this](const std::string& queue, const auto& on_found,
                          const auto& on_failure) { declarer_.declare(Place{queue}.shapes(), on_found, on_failure); },
        .admits = [this](Held& task) { return admits(task); },
-       .give_back = [this](Held&& task) { settler_.give_back(std::move(task)); }}};
+       .give_back = [this](Held&& task) { settler_.give_back(std::move(task)); },
+       .loses_when_cancelled = true}};
   Settler settler_{publisher_, connection_, inbox_.channel()};
   std::uint64_t finished_ = 0;
   std::uint64_t awaited_ = UINT64_MAX;

@@ -120,6 +120,7 @@ void Subscriptions::lose_all() {
 }
 
 void Subscriptions::lose(std::string_view consumer) {
+  handlers_.on_cancel(consumer);
   const auto found = queues_by_consumer_.find(consumer);
   if (found == queues_by_consumer_.end()) return;
   const std::string queue = std::move(queues_by_consumer_.extract(found).mapped());

@@ -26,6 +26,7 @@ class Subscriptions {
     std::function<void(Held&&)> on_delivery;
     std::function<void()> on_open;
     std::function<void()> on_closed;
+    std::function<void(std::string_view consumer)> on_cancel;  // By the broker.
   };
 
   Subscriptions(net::Loop& loop, Connection& connection, Handlers handlers);

@@ -48,7 +48,7 @@ ssl_options.fail_if_no_peer_cert = true
         return (f"amqps://guest:guest@{LOOPBACK}:{self.tls_port}?cacertfile={files}/{authority}.pem"
                 f"&certfile={files}/client.pem&keyfile={files}/client.key{more}")
 
-    def obey(self, action):
+    def obey(self, action, *words):
         """Does what a C++ test asks for."""
         def evaluate(code):
             self.ask("rabbitmqctl", "eval", code)
@@ -56,6 +56,7 @@ ssl_options.fail_if_no_peer_cert = true
         {
             # RabbitMQ 3.10 forgets a quorum queue that it has only just made, unless its index of them is synced.
             "kill": lambda: (evaluate("[dets:sync(Table) || Table <- dets:all()]."), self.server(0).kill()),
+            "delete": lambda: self.delete_under_consumer(*words),
             "start": lambda: self.start(0),
             "pause": lambda: os.kill(self.server(0).pid, signal.SIGSTOP),
             "resume": lambda: os.kill(self.server(0).pid, signal.SIGCONT),
@@ -65,6 +66,19 @@ ssl_options.fail_if_no_peer_cert = true
                 "application:set_env([{rabbit, [{consumer_timeout, 2000}, {channel_tick_interval, 100}]}])."),
             "restore_consumer_timeout": lambda: evaluate("application:set_env(rabbit, consumer_timeout, 1800000)."),
         }[action]()
+
+    def delete_under_consumer(self, queue):
+        """Returns once the consumer has noticed, and has declared the queue again."""
+        def consumers():
+            try:
+                with connection.channel() as channel:
+                    return channel.queue_declare(queue, passive=True).method.consumer_count
+            except pika.exceptions.ChannelClosedByBroker:
+                return 0
+
+        with pika.BlockingConnection(pika.URLParameters(self.url)) as connection:
+            connection.channel().queue_delete(queue)
+            until(consumers, "the consumer to come back")
 
 
 @pytest.fixture(scope="module")
@@ -116,7 +130,7 @@ def test_the_library_on_rabbitmq(rabbit, program, tests):
                 print(line, end="")
                 output.append(line)
                 if line.startswith("BROKER "):
-                    rabbit.obey(line.split()[1])
+                    rabbit.obey(*line.split()[1:])
                     print(file=process.stdin)
             assert process.wait() == 0
         finally:

@@ -130,6 +130,25 @@ TEST_F(Faults, WorkThatOutlastsTheConsumerTimeoutCompletesOnceOrNamesIt) {
   have_broker("restore_consumer_timeout");
 }
 
+// Deleting the queue cancels its consumer, as a timeout does from RabbitMQ 4.3 on.
+TEST_F(Faults, ACancelledConsumerGivesUpWhatItHeld) {
+  Client client(address);
+  const QueueTaskId held = client.put(queue, "running");
+  client.put(queue, "waiting");
+  Gate gate;
+  Consumer consumer(address, queue, [&](const Message& task, Results& out) {
+    gate.pass();
+    out.answer(task.payload);
+  });
+  gate.await_arrivals(1);
+  have_broker("delete " + queue);
+  const QueueTaskId next = client.put(queue, "next");
+  gate.open();
+  EXPECT_EQ(client.answer(queue, next, patience), "next");
+  EXPECT_EQ(gate.arrivals(), 2);
+  EXPECT_EQ(client.answer(queue, held, {}), std::nullopt);
+}
+
 TEST_F(Faults, ASlowCallDoesNotHoldUpOthersWhileAServerIdles) {
   const rpc::Server slow = serve(clerk, address);
   rpc::Proxy<Desk> desk = connect(address);

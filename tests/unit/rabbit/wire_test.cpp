@@ -1,6 +1,7 @@
 // What needs no broker.
 #include <gmock/gmock.h>
 
+#include "os/clock.h"
 #include "rabbit/call_format.h"
 #include "rabbit/task_format.h"
 #include "rabbit/url.h"
@@ -54,11 +55,26 @@ TEST(Frames, OfAnotherProtocolAreRefused) {
 TEST(Calls, KeepALongMethodAndALargeBodyAndCountDownTheirTime) {
   const std::string method(5000, 'm');
   const std::string arguments(10'000, 'a');
-  const Held call{round_trip(properties_of({7, "queue", method, "msgpack", {}, 3s}), arguments), "queue", 10s};
-  const rpc::Request request = request_in(call, 11s);
+  const Held call{round_trip(properties_of({7, "queue", method, "msgpack", {}, 3h}), arguments), "queue", 10h};
+  const rpc::Request request = request_in(call, 11h);
   EXPECT_EQ(call.delivery.properties.content_type, "application/msgpack");
   EXPECT_EQ(std::tie(request.method, request.codec, request.arguments), std::tuple(method, "msgpack", arguments));
-  EXPECT_EQ(request.timeout, 2s);
+  EXPECT_EQ(request.timeout, 2h);
+}
+
+TEST(Calls, CountTheirWaitAtTheBrokerUnlessTheClocksMustDiffer) {
+  const auto minutes_left = [](Duration age) {
+    const Properties properties{.expiration = "3600000", .headers = {{"sent_at", to_micros(os::now() - age)}}};
+    return std::chrono::ceil<std::chrono::minutes>(request_in({{.properties = properties}}, {}).timeout);
+  };
+  EXPECT_EQ(minutes_left(20min), 40min);
+  EXPECT_EQ(minutes_left(2h), 60min);
+  EXPECT_EQ(minutes_left(-2h), 60min);
+}
+
+TEST(Names, MustBeUtf8) {
+  check_queue_name("caf\u00e9");
+  EXPECT_THAT([] { check_queue_name("caf\xe9"); }, testing::ThrowsMessage<Error>(HasSubstr("UTF-8")));
 }
 
 TEST(Answers, AreOkOnlyWithoutAStatusOrWithThatOne) {
