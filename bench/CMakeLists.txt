@@ -7,3 +7,6 @@ target_link_libraries(sharing_load PRIVATE taskbag_dispatch taskbag_workflow)
 
 add_executable(worker_load worker_load.cpp)
 target_link_libraries(worker_load PRIVATE taskbag_worker)
+
+add_executable(library_load library_load.cpp)
+target_link_libraries(library_load PRIVATE taskbag::taskbag taskbag_os)

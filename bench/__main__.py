@@ -5,7 +5,7 @@ import signal
 import sys
 
 from . import cluster, endurance, gateway, latency, memory, plan, planner, queue, rpc, sharing
-from . import files, spawn, startup, sweep, workers, workflows
+from . import files, spawn, startup, sweep, wide, workers, workflows
 from .figures import table
 from .process import Failure
 
@@ -25,9 +25,11 @@ BENCHMARKS = {
     "workers": workers.measure,
     "plan": plan.measure,
     "cluster": cluster.measure,
+    "wide": wide.measure,
     "endurance": endurance.measure,
+    **wide.SINGLE_CASES,
 }
-ONLY_BY_NAME = ["endurance"]
+ONLY_BY_NAME = ["endurance", *wide.SINGLE_CASES]
 
 
 def meets_its_targets(name: str) -> bool:

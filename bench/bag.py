@@ -1,5 +1,6 @@
 """taskbag servers. A command that runs in a server's directory reaches it, through the default ./.taskbag."""
 
+import re
 from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
@@ -15,6 +16,10 @@ def server_in(directory: Path, *options: Argument) -> Iterator[Process]:
     with Process(directory, TASKBAG, "server", *options) as server:
         server.wait_until(lambda: "taskbag: ready" in server.stderr())
         yield server
+
+
+def http_port(server: Process) -> int:
+    return int(re.findall(r"http://.*:(\d+)", server.stderr())[0])
 
 
 @contextmanager

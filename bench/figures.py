@@ -41,12 +41,15 @@ def row(figure: Figure) -> list[str]:
     return [figure.name, amount(figure.value, figure.unit), *beside, target, verdict if target else ""]
 
 
-def table(figures: list[Figure]) -> str:
+def aligned(rows: list[list[str]]) -> str:
     """Markdown, aligned for a terminal, and without the columns that are empty."""
-    rows = [["Figure", "taskbag", "Beside", "Its figure", "Ratio", "Target", "Verdict"], *map(row, figures)]
     columns = []
     for heading, *cells in zip(*rows):
         if any(cells):
             width = max(map(len, [heading, *cells]))
             columns.append([cell.ljust(width) for cell in [heading, "-" * width, *cells]])
     return "\n".join(f"| {' | '.join(cells)} |" for cells in zip(*columns))
+
+
+def table(figures: list[Figure]) -> str:
+    return aligned([["Figure", "taskbag", "Beside", "Its figure", "Ratio", "Target", "Verdict"], *map(row, figures)])

@@ -2,7 +2,6 @@
 
 import json
 import random
-import re
 import resource
 import socket
 from collections.abc import Callable, Iterator
@@ -81,7 +80,7 @@ class Site:
 def new_gateway() -> Iterator[Site]:
     with scratch() as directory, bag.server_in(directory, "--http", f"{LOOPBACK}:0") as server:
         token = output_of(directory, TASKBAG, "token", "create", "--scope", "put:bench").strip()
-        yield Site(server, int(re.findall(r"http://.*:(\d+)", server.stderr())[0]), token)
+        yield Site(server, bag.http_port(server), token)
 
 
 def through_nginx(connections: int) -> dict[str, float]:

@@ -10,6 +10,7 @@ BUILD = Path(os.environ.get("TASKBAG_BUILD", "build")).resolve()
 ROOT = Path(__file__).resolve().parents[1]
 SHARED = ROOT.parent / "shared"
 TASKBAG = BUILD / "taskbag"
+LIBRARY_LOAD = BUILD / "bench/library_load"
 PEER_LOAD = BUILD / "bench/peer_load"
 SHARING_LOAD = BUILD / "bench/sharing_load"
 WORKER_LOAD = BUILD / "bench/worker_load"
