@@ -84,10 +84,12 @@ void JobDispatch::prefetch_all(const bag::Bag& bag, const Grant& grant) {
   if (std::exchange(slow_kinds_, slow.size()) != slow.size()) pool_.show_all();
   pool_.refresh(bag);
   std::vector<ClientId> wanted;
+  std::set<ClientId> spare;  // Each turn asks again, and there may be thousands of slow kinds.
   const Pool::Filter is_spare = [&](ClientId id) {
     if (claims_.contains(id)) return false;
+    if (spare.contains(id)) return true;
     const auto wants_it = [&](const bag::Job* job) { return wants(*job, {id, bag.holder(id)}); };
-    if (std::ranges::none_of(slow, wants_it)) return true;
+    if (std::ranges::none_of(slow, wants_it)) return spare.insert(id).second;
     wanted.push_back(id);
     return false;
   };
