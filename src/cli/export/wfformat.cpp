@@ -1,8 +1,9 @@
+#include <boost/unordered/unordered_flat_map.hpp>
+#include <boost/unordered/unordered_flat_set.hpp>
+
 #include <algorithm>
 #include <cctype>
 #include <functional>
-#include <unordered_map>
-#include <unordered_set>
 
 #include "cli/export/ended_job.h"
 #include "os/text.h"
@@ -24,7 +25,7 @@ class Ids {
     const auto is_legal = [&](char c) {
       return std::isalnum(static_cast<unsigned char>(c)) != 0 || marks.find(c) != std::string_view::npos;
     };
-    std::unordered_set<std::string_view> taken;
+    boost::unordered_flat_set<std::string_view> taken(names.size());
     for (const std::string_view name : names) {
       if (taken.insert(name).second) names_.push_back(name);
     }
@@ -33,9 +34,10 @@ class Ids {
       if (!name.empty() && std::ranges::all_of(name, is_legal)) continue;
       std::string stem(name.empty() ? "unnamed" : name);
       std::ranges::replace_if(stem, std::not_fn(is_legal), marks.front());
-      std::string& id = changed_[name] = stem;
+      std::string& id = new_ids_.emplace_back(stem);
       while (taken.contains(id)) id = stem + marks.front() + std::to_string(++clashes);
       taken.insert(id);
+      changed_.emplace(name, id);
     }
   }
 
@@ -48,7 +50,8 @@ class Ids {
 
  private:
   std::vector<std::string_view> names_;
-  std::unordered_map<std::string_view, std::string> changed_;
+  std::deque<std::string> new_ids_;
+  boost::unordered_flat_map<std::string_view, std::string_view> changed_;
 };
 
 template <class Collect>
