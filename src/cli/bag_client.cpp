@@ -1,5 +1,6 @@
 #include "cli/bag_client.h"
 
+#include "cli/pipeline.h"
 #include "view/layout.h"
 
 namespace taskbag::cli {
@@ -10,6 +11,13 @@ std::string as_typed(const Arguments& arguments, std::string_view key) {
   std::string text;
   for (const std::string& value : arguments.list(key)) text += fmt::format(" {} {}", key, shell_word(value));
   return text;
+}
+
+pb::Request search_for(const std::string& job_name) {
+  if (job_name.empty()) refuse("The job's name is empty.");
+  pb::Request request;
+  request.mutable_list_jobs()->set_name(job_name);
+  return request;
 }
 
 }  // namespace
@@ -37,12 +45,7 @@ pb::Reply BagClient::call(pb::Request request, std::vector<pb::Tasks> staged) {
   return session_.call(std::move(request), std::move(staged));
 }
 
-pb::JobSummary BagClient::find_job(const std::string& name) {
-  if (name.empty()) refuse("The job's name is empty.");
-  pb::Request request;
-  request.mutable_list_jobs()->set_name(name);
-  return call(std::move(request)).jobs().jobs(0);
-}
+pb::JobSummary BagClient::find_job(const std::string& name) { return call(search_for(name)).jobs().jobs(0); }
 
 std::optional<pb::JobSummary> BagClient::newest_named(const std::string& name) {
   try {
@@ -55,22 +58,26 @@ std::optional<pb::JobSummary> BagClient::newest_named(const std::string& name) {
 }
 
 std::vector<pb::JobSummary> BagClient::find_jobs(const std::vector<std::string>& names) {
+  std::vector<pb::Request> searches(names.size());
+  std::ranges::transform(names, searches.begin(), search_for);
   std::vector<pb::JobSummary> jobs;
-  for (const std::string& name : names) {
-    pb::JobSummary job = find_job(name);
-    if (std::ranges::count(jobs, job.id(), &pb::JobSummary::id) == 0) jobs.push_back(std::move(job));
-  }
+  std::set<std::uint64_t> ids;
+  Pipeline(*this).call_each(std::move(searches), [&](const pb::Reply& reply) {
+    if (ids.insert(reply.jobs().jobs(0).id()).second) jobs.push_back(reply.jobs().jobs(0));
+  });
   return jobs;
 }
 
 void BagClient::for_each_page(pb::ListResults request, const std::function<void(pb::ResultPage&)>& visit) {
-  do {
-    pb::Request next;
-    *next.mutable_list_results() = request;
-    pb::Reply reply = call(std::move(next));
-    request.set_from(reply.results().next());
+  pb::Request next;
+  *next.mutable_list_results() = std::move(request);
+  Pipeline pages(*this);
+  for (pages.send(next); !pages.empty();) {
+    pb::Reply reply = pages.receive();
+    next.mutable_list_results()->set_from(reply.results().next());
+    if (reply.results().next() != 0) pages.send(next);  // The server makes it during the visit.
     visit(*reply.mutable_results());
-  } while (request.from() != 0);
+  }
 }
 
 void BagClient::for_each_result(pb::ListResults request, const std::function<void(pb::ResultPage::Row&)>& visit) {

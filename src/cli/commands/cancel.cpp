@@ -1,5 +1,6 @@
 #include "cli/bag_client.h"
 #include "cli/command.h"
+#include "cli/pipeline.h"
 #include "view/job_view.h"
 
 namespace taskbag::cli {
@@ -8,13 +9,14 @@ namespace {
 
 Exit run(const Arguments& arguments, Console& console) {
   BagClient bag(with_bag(arguments), console);
+  std::vector<pb::Request> requests;
   for (const pb::JobSummary& job : bag.find_jobs(arguments.list("JOB"))) {
     if (job.ended() != 0) console.notice(fmt::format(R"(The job "{}" had already ended.)", job.name()));
-    pb::Request request;
-    request.mutable_cancel()->set_job(job.id());
-    request.mutable_cancel()->set_drain(arguments.has("--drain"));
-    bag.call(std::move(request));
+    pb::Cancel& cancel = *requests.emplace_back().mutable_cancel();
+    cancel.set_job(job.id());
+    cancel.set_drain(arguments.has("--drain"));
   }
+  Pipeline(bag).call_each(std::move(requests), [](const pb::Reply&) {});
   const std::vector<pb::JobSummary> jobs = bag.find_jobs(arguments.list("JOB"));
   for (const pb::JobSummary& job : jobs) console.say(headline(job) + "\n");
   if (arguments.json()) console.out(jobs_json(jobs).line());

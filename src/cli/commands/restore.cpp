@@ -7,9 +7,10 @@ namespace taskbag::cli {
 
 namespace {
 
-// The server answers nobody while it stores a slice, and a cluster takes milliseconds for each small job in it.
+// Each slice costs a sync. But the server answers nobody while it stores one, and a cluster takes milliseconds for each
+// small job in it.
 void send_in_slices(BagClient& bag, const pb::BackupBlock& block) {
-  constexpr std::size_t slice_bytes = 64 * KiB;
+  const std::size_t slice_bytes = bag.session().welcome().nodes().empty() ? 1 * MiB : 64 * KiB;
   pb::Request request;
   pb::BackupBlock& slice = *request.mutable_restore();
   std::size_t sent = 0;
