@@ -15,9 +15,11 @@ constexpr std::uint32_t most_listed = 300;
 constexpr std::uint32_t most_grouped = 2'000'000;
 constexpr std::size_t most_edges = 8'000'000;
 constexpr long most_at_once = 8;
-constexpr long most_ended_at_once = 1;  // The server holds one archived job, and would load two by turns.
+constexpr long most_ended_at_once = 1;  // The server holds only a few archived jobs.
 constexpr std::size_t id_bytes = 200;
-constexpr std::uint32_t rows_per_page = 1000;  // A millisecond or two of either loop.
+constexpr std::uint32_t small_job = 1000;
+// Some milliseconds of either loop. On a busy server each page waits for a sync.
+constexpr std::uint32_t rows_per_page = 8000;
 
 Json stage_json(const Stage& stage) {
   Json entry = Json::object().set("name", stage.name);
@@ -44,7 +46,7 @@ class Overview : public std::enable_shared_from_this<Overview> {
         stride_(std::max((job_.total() + most_listed - 1) / most_listed, 1U)) {}
 
   void read_from(std::uint32_t first) {
-    ask(first, rows_per_page, [this, first](const pb::ResultPage& page) {
+    ask(first, first == 0 ? small_job : rows_per_page, [this, first](const pb::ResultPage& page) {
       // A sweep is one stage, whose counts the job has already.
       if (first == 0 && page.next() != 0 && stride_ > 1 && starts_a_sweep(page)) return sample();
       for (const pb::ResultPage::Row& row : page.rows()) {
@@ -118,7 +120,7 @@ class Overview : public std::enable_shared_from_this<Overview> {
 // Each overview of a large job holds a copy of one of these while it is under way.
 struct Tickets {
   Part take(const pb::JobSummary& job) const {
-    if (job.total() <= rows_per_page) return nullptr;
+    if (job.total() <= small_job) return nullptr;
     const Part& ticket = job.ended() != 0 ? ended : live;
     if (ticket.use_count() <= (job.ended() != 0 ? most_ended_at_once : most_at_once)) return ticket;
     throw http::Refusal(429, "The gateway is busy with the overviews of other large jobs.");
