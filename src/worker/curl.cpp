@@ -98,14 +98,32 @@ Curl::Transfer Curl::send(const pb::HttpCall& call) const {
   set(CURLOPT_HTTPHEADER, headers.get());
   set(CURLOPT_USERAGENT, "taskbag");
   set(CURLOPT_ACCEPT_ENCODING, "");
-  if (const char* authorities = std::getenv("SSL_CERT_FILE")) set(CURLOPT_CAINFO, authorities);
   set(CURLOPT_ERRORBUFFER, error.data());
   set(CURLOPT_HEADERFUNCTION, on_header);
   set(CURLOPT_HEADERDATA, &receiver);
   set(CURLOPT_WRITEFUNCTION, on_body);
   set(CURLOPT_WRITEDATA, &receiver);
 
-  const CURLcode code = LOADED(curl_easy_perform)(handle.get());
+  const auto perform_trusting = [&](const char* bundle) {
+    set(CURLOPT_CAINFO, bundle);
+    return LOADED(curl_easy_perform)(handle.get());
+  };
+  const auto built_in = [&](CURLINFO place) {
+    const char* path = nullptr;
+    LOADED(curl_easy_getinfo)(handle.get(), place, &path);
+    return path;
+  };
+  CURLcode code = CURLE_OK;
+  if (const char* authorities = std::getenv("SSL_CERT_FILE")) {
+    code = perform_trusting(authorities);
+  } else if (built_in(CURLINFO_CAPATH) != nullptr && built_in(CURLINFO_CAINFO) != nullptr) {
+    // Parsing the system's bundle costs more than all the rest, and its directory nearly always has the same
+    // authorities, of which only one is read. A handshake that fails has sent no request.
+    code = perform_trusting(nullptr);
+    if (code == CURLE_PEER_FAILED_VERIFICATION) code = perform_trusting(built_in(CURLINFO_CAINFO));
+  } else {
+    code = LOADED(curl_easy_perform)(handle.get());
+  }
   Transfer& transfer = receiver.transfer;
   if (code != CURLE_OK && !transfer.is_too_large) {
     transfer.fault = error[0] != '\0' ? error.data() : LOADED(curl_easy_strerror)(code);
