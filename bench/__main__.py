@@ -3,13 +3,14 @@
 import argparse
 import signal
 import sys
+from collections.abc import Callable
 
 from . import cluster, endurance, gateway, latency, memory, plan, planner, queue, rpc, sharing
 from . import files, spawn, startup, sweep, wide, workers, workflows
-from .figures import table
+from .figures import Figure, table
 from .process import Failure
 
-BENCHMARKS = {
+BENCHMARKS: dict[str, Callable[[], list[Figure]]] = {
     "queue": queue.measure,
     "latency": latency.measure,
     "rpc": rpc.measure,

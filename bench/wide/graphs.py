@@ -23,6 +23,13 @@ def fan(width: int) -> Iterator[str]:
     yield "  join: {inputs: 'out/{i}', outputs: sum, run: [touch, sum]}\n"
 
 
+def own_needs(steps: int) -> Iterator[str]:
+    """As in a file that was written from measurements."""
+    yield "steps:\n"
+    for step in range(steps):
+        yield f"  s{step}: {{run: ['true'], memory: {50_000 + step}K, timeout: {600 + step}s, runtime: {step + 1}ms}}\n"
+
+
 def indented_json(tasks: int) -> Iterator[str]:
     """WfFormat, with children before their parents, sorted keys, and names that need escapes."""
     def name(task: int) -> str:
@@ -62,6 +69,14 @@ def tree(trial: Trial, tasks: int) -> None:
     without_running(trial, trial.file("tree.json", indented_json(tasks)), f"{LONG}_é_{tasks}", "--replay", "1")
 
 
+def policies(trial: Trial, steps: int) -> None:
+    file = trial.file("needs.yaml", own_needs(steps))
+    trial.cli("submit", "submit", "--name", "job", file)
+    look_at(trial, f"s{steps - 1}")
+    trial.run("run", "wait", "job")
+    read_ended(trial)
+
+
 def reruns(trial: Trial, steps: int) -> None:
     for name, shape in [("chain", chain), ("fan", fan)]:
         (trial.directory / name).mkdir()
@@ -75,5 +90,6 @@ CASES = {
     "deep": Case(deep, 10_000, "steps"),
     "wide": Case(wide, 30_000, "steps"),
     "tree": Case(tree, 5_000, "steps"),
+    "policies": Case(policies, 400, "distinct needs"),
     "reruns": Case(reruns, 200, "steps"),
 }

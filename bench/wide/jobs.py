@@ -75,6 +75,21 @@ def commands(trial: Trial, tasks: int) -> None:
 def added(trial: Trial, tasks: int) -> None:
     trial.run("add", "run", "--name", "job", "--", TASKBAG, "add", "--range", f"1..{tasks}", "--", "true", "{}")
     look_at(trial, f"1/{tasks}")
+    steps = f"steps: {{adder: {{for_each: i, run: ['{TASKBAG}', add, --, 'true'], runtime: 1s}}, "
+    steps += "last: {after: adder, run: 'true', runtime: 1s}}"
+    trial.run("a third add one each", "run", trial.file("adders.yaml", [f"params: {{i: 1..{tasks // 3}}}\n", steps]))
+
+
+def failures(trial: Trial, tasks: int) -> None:
+    submit_over_http(trial, name="job", retries=1, range=f"1..{tasks}", command=["test", "-e", "ok", "-a", "{}"])
+    with trial.step("fail twice", HTTP), trial.worker():
+        trial.request("GET", f"{JOB}?wait=5m")
+    look_at(trial, str(tasks))
+    trial.cli("results --state", "results", "job", "--state", "failed")
+    trial.file("ok", [])
+    with trial.step("retry", HTTP), trial.worker():
+        trial.request("POST", f"{JOB}/retry")
+        trial.request("GET", f"{JOB}?wait=5m")
 
 
 def output(trial: Trial, megabytes: int) -> None:
@@ -136,6 +151,7 @@ CASES = {
     "table": Case(wide_table, 100, "columns"),
     "commands": Case(commands, 1_000, "tasks"),
     "added": Case(added, 300, "tasks"),
+    "failures": Case(failures, 200, "tasks"),
     "output": Case(output, 20, "MB"),
     "http-tasks": Case(http_tasks, 10, "calls"),
     "jobs": Case(small_jobs, 400, "jobs"),

@@ -2,11 +2,12 @@
 
 import json
 import random
+import resource
 from collections.abc import Iterator
 
 from ..bag import PAYLOAD_BYTES
 from ..places import LIBRARY_LOAD
-from ..process import Process
+from ..process import Failure, Process
 from .trial import CLI, HTTP, LIBRARY, Case, Trial
 
 QUEUE = "/v1/queues/q"
@@ -113,6 +114,20 @@ def singles(trial: Trial, tasks: int) -> None:
             trial.taskbag("take", "q")
 
 
+def waiters(trial: Trial, takers: int) -> None:
+    _, most = resource.getrlimit(resource.RLIMIT_NOFILE)
+    resource.setrlimit(resource.RLIMIT_NOFILE, (most, most))
+    connections = [trial.connect() for _ in range(takers)]
+    with trial.step("begin to wait", HTTP):
+        for connection in connections:
+            connection.request("POST", f"{QUEUE}/leases?wait=5m&lease=1h", headers=trial.authorization)
+    with trial.step("put a task for each, singly", HTTP):
+        for _ in connections:
+            trial.request("POST", f"{QUEUE}/tasks", "two teas")
+        if any(connection.getresponse().status != 200 for connection in connections):
+            raise Failure("a waiting taker got no task")
+
+
 def calls(trial: Trial, count: int) -> None:
     for name, options in {"pipelined": "", "64 threads": "--threads 64", "1,000 queues": "--queues 1000"}.items():
         with trial.step(name, LIBRARY):
@@ -139,5 +154,6 @@ CASES = {
     "priorities": Case(priorities, 10_000, "priorities"),
     "consumers": Case(consumers, 20_000, "tasks"),
     "singles": Case(singles, 200, "requests"),
+    "waiters": Case(waiters, 400, "takers"),
     "calls": Case(calls, 10_000, "calls"),
 }

@@ -6,7 +6,7 @@ import os
 import resource
 import time
 from collections.abc import Callable, Iterable, Iterator
-from contextlib import ExitStack, contextmanager
+from contextlib import ExitStack, closing, contextmanager
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any, NamedTuple
@@ -51,17 +51,16 @@ class Trial:
         self.directory = directory
         self.costs: dict[Step, Cost] = {}
         self._running = running
-        self._token = self.taskbag("token", "create", "--scope", "admin").strip()
+        self.authorization = {"Authorization": "Bearer " + self.taskbag("token", "create", "--scope", "admin").strip()}
         self._start()
 
     def _start(self) -> None:
         routes = self.file("routes.yaml", ["routes: [{path: /readings, queue: q, body: {level: number}}]"])
         options: list[Argument] = ["--http", f"{LOOPBACK}:0", "--routes", routes]
         self._server = self._running.enter_context(server_in(self.directory, *options))
-        port = http_port(self._server)
-        self.url = f"http://{LOOPBACK}:{port}"
-        self._connection = http.client.HTTPConnection(LOOPBACK, port, timeout=PATIENCE_S)
-        self._running.callback(self._connection.close)
+        self._port = http_port(self._server)
+        self.url = f"http://{LOOPBACK}:{self._port}"
+        self._connection = self.connect()
 
     def _settle(self) -> None:
         """Lets the server finish what the last step left it to do, so that the next is not charged for it."""
@@ -91,9 +90,12 @@ class Trial:
     def taskbag(self, *words: Argument, stdin: Path = Path(os.devnull)) -> str:
         return output_of(self.directory, TASKBAG, *words, stdin=stdin)
 
+    def connect(self) -> http.client.HTTPConnection:
+        connection = http.client.HTTPConnection(LOOPBACK, self._port, timeout=PATIENCE_S)
+        return self._running.enter_context(closing(connection))
+
     def request(self, method: str, path: str, body: str | None = None, key: str = "") -> bytes:
-        headers = {"Authorization": f"Bearer {self._token}"} | ({"Idempotency-Key": key} if key else {})
-        self._connection.request(method, path, body, headers)
+        self._connection.request(method, path, body, self.authorization | ({"Idempotency-Key": key} if key else {}))
         response = self._connection.getresponse()
         content = response.read()
         if response.status >= 300:
