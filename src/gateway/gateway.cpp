@@ -47,12 +47,26 @@ struct Gateway::State {
     tokens.set(Tokens::Source::own, options.own_tokens);
     feed.emplace(loop, tokens, bag ? &*bag : nullptr, options.tokens_file, options.on_notice);
     server.emplace(loop, net::listen_on(options.listen), std::move(certificate),
-                   http::Handlers{[this](const http::Request& request) { router.check(request); },
-                                  [this](http::Request& request, const http::Exchange& exchange) {
-                                    router.handle(request, exchange);
-                                  }});
+                   http::Handlers{std::bind_front(&State::check, this), std::bind_front(&State::handle, this)});
     add_parts(context.emplace(Context{loop, address, router, tokens, *server, *sink, bag ? &*bag : nullptr}));
     parts.push_back(add_ingest(*context, routes));  // Last, so that a clash is laid at a line of the user's file.
+  }
+
+  void check(const http::Request& head, const http::Exchange& exchange) {
+    try {
+      router.check(head);
+    } catch (const Tokens::Doubt& doubt) {
+      feed->resolve(doubt, exchange, true, [this, head] { router.check(head); });
+    }
+  }
+
+  void handle(http::Request& request, const http::Exchange& exchange) {
+    try {
+      router.handle(request, exchange);
+    } catch (const Tokens::Doubt& doubt) {
+      feed->resolve(doubt, exchange, false,
+                    [this, held = std::move(request), exchange]() mutable { router.handle(held, exchange); });
+    }
   }
 
   // Routes are tried in this order, so the busiest come first.

@@ -26,10 +26,27 @@ TokenFeed::TokenFeed(net::Loop& loop, Tokens& tokens, BagLink* bag, std::filesys
     look_.after(between_looks);
   }
   if (bag == nullptr) return;
-  tokens_.expect_bag();
-  bag->on_connect.emplace_back([this] { ask_bag(); });
+  // While nothing gets through to the bag, a token is good only for the gateway's own metrics.
+  tokens_.follow_bag([this] { return bag_->refuses() || (is_loaded_ && bag_->is_up()); });
+  bag->on_connect.emplace_back([this] {
+    is_loaded_ = false;
+    ask_bag();
+  });
   bag->on_push.emplace_back([this](const pb::Reply& reply) {
     if (reply.changes().values()) ask_bag();
+  });
+}
+
+void TokenFeed::resolve(const Tokens::Doubt& doubt, const http::Exchange& exchange, bool is_head,
+                        std::function<void()> judge) {
+  pb::Request request;
+  request.set_get_value(doubt.key());
+  bag_->request(std::move(request), [this, doubt, exchange, is_head, judge = std::move(judge)](pb::Reply& reply) {
+    if (is_head ? !exchange.is_receiving() : !exchange.is_open()) return;
+    exchange.attempt([&] {
+      if (reply.has_failure()) throw http::Refusal(503, "The bag does not answer. Nothing was changed.");
+      tokens_.settle(doubt, reply.value().value(), [&] { exchange.attempt(judge); });
+    });
   });
 }
 

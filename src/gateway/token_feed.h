@@ -15,6 +15,9 @@ class TokenFeed {
             std::function<void(const std::string&)> on_notice);
 
   bool is_loaded() const { return is_loaded_; }
+  // Asks the bag, and then runs `judge`, whose exceptions are sent as problems. So is a failure to ask.
+  // A head is judged only if its body has not arrived meanwhile.
+  void resolve(const Tokens::Doubt& doubt, const http::Exchange& exchange, bool is_head, std::function<void()> judge);
 
  private:
   void ask_bag();
@@ -23,7 +26,7 @@ class TokenFeed {
 
   Tokens& tokens_;
   BagLink* bag_;
-  bool is_loaded_;
+  bool is_loaded_;  // Since the bag was last reached.
   std::filesystem::path file_;
   std::optional<std::string> text_;  // Empty while the file is unusable.
   std::function<void(const std::string&)> on_notice_;

@@ -90,7 +90,17 @@ std::vector<Token> read_tokens(std::string_view lines) {
 void Tokens::set(Source source, const std::vector<Token>& tokens) {
   std::erase_if(by_hash_, [&](const auto& entry) { return entry.second.first == source; });
   for (const Token& token : tokens) by_hash_.try_emplace(token.hash, source, token);
-  if (source == Source::bag) awaits_bag_ = false;
+}
+
+std::string Tokens::Doubt::key() const { return std::string(token_prefix) + hash_.substr(0, id_digits); }
+
+void Tokens::settle(const Doubt& doubt, std::string_view stored, const std::function<void()>& judge) {
+  const auto known = by_hash_.find(doubt.hash_);
+  if (known != by_hash_.end() && known->second.first == Source::bag) by_hash_.erase(known);
+  for (const Token& token : read_tokens(stored)) by_hash_.try_emplace(token.hash, Source::bag, token);
+  std::function<bool()> is_current = std::exchange(is_current_, {});
+  judge();
+  is_current_ = std::move(is_current);
 }
 
 const Token& Tokens::authenticate(const http::Request& request) const {
@@ -100,8 +110,10 @@ const Token& Tokens::authenticate(const http::Request& request) const {
     throw http::Refusal(401,
                         "This needs the header `Authorization: Bearer TOKEN`. Make one with: taskbag token create");
   }
-  const auto found = by_hash_.find(hash_of(header.substr(header.rfind(' ') + 1)));
-  if (found == by_hash_.end() && awaits_bag_) throw http::Refusal(503, "The gateway cannot reach its bag.");
+  std::string hash = hash_of(header.substr(header.rfind(' ') + 1));
+  const auto found = by_hash_.find(hash);
+  if (is_current_ && (found == by_hash_.end() || (found->second.first == Source::bag && !is_current_())))
+    throw Doubt(std::move(hash));
   if (found == by_hash_.end()) throw http::Refusal(401, "The token is unknown, or has been revoked.");
   if (has_expired(found->second.second)) throw http::Refusal(401, "The token has expired.");
   return found->second.second;

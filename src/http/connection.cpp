@@ -72,6 +72,7 @@ void Connection::receive(std::string_view& bytes) {
   while (!bytes.empty() && (phase_ == Phase::receiving || (phase_ == Phase::idle && unsent() == 0))) {
     if (std::exchange(phase_, Phase::receiving) == Phase::idle) {
       parser_.reset();
+      ++serial_;
       since_ = commons_.now;
       moved_bytes_ = 0;
     }
@@ -85,14 +86,15 @@ void Connection::receive(std::string_view& bytes) {
       if (had_head) count_body(request_.body.size());
       if (!had_head && parser_.has_head() && !parser_.is_done()) admit_head_of(bytes);
     } catch (const std::exception&) {
-      return refuse(current_problem());
+      return respond(current_problem());
     }
     if (phase_ == Phase::receiving && parser_.is_done()) dispatch();
   }
 }
 
 void Connection::admit_head_of(std::string_view rest) {
-  if (!parser_.is_body_within(rest.size()) && commons_.handlers.on_head) commons_.handlers.on_head(request_);
+  if (!parser_.is_body_within(rest.size()) && commons_.handlers.on_head)
+    commons_.handlers.on_head(request_, Exchange(weak_from_this(), serial_));
   if (rest.empty() && request_.header("expect") && parser_.knows_chunks()) send("HTTP/1.1 100 Continue\r\n\r\n");
 }
 
@@ -109,21 +111,13 @@ void Connection::dispatch() {
   is_chunked_ = parser_.knows_chunks();
   wants_no_body_ = request_.method == "HEAD";
   if (wants_no_body_) request_.method = "GET";
-  const Exchange exchange(weak_from_this(), ++serial_);
+  const Exchange exchange(weak_from_this(), serial_);
   exchange.attempt([&] { commons_.handlers.on_request(request_, exchange); });
   for (std::string* part : {&request_.body, &request_.headers, &request_.target, &request_.method}) shrink(*part);
 }
 
-// What follows a refused request cannot be told from its body, so the connection ends.
-void Connection::refuse(const Response& response) {
-  phase_ = Phase::answering;
-  keeps_alive_ = wants_no_body_ = false;
-  shrink(request_.body);
-  respond(response);
-}
-
-bool Connection::is_answering(std::uint64_t serial) const {
-  return serial == serial_ && (phase_ == Phase::answering || phase_ == Phase::streaming);
+bool Connection::owes_answer(std::uint64_t serial) const {
+  return serial == serial_ && (phase_ == Phase::receiving || phase_ == Phase::answering || phase_ == Phase::streaming);
 }
 
 std::string& Connection::head_of(const Response& response, bool is_stream) {
@@ -145,6 +139,11 @@ std::string& Connection::head_of(const Response& response, bool is_stream) {
 
 void Connection::respond(const Response& response) {
   if (phase_ == Phase::streaming) return close();
+  if (phase_ == Phase::receiving) {  // What follows cannot be told from this request's body, so the connection ends.
+    phase_ = Phase::answering;
+    keeps_alive_ = wants_no_body_ = false;
+    shrink(request_.body);
+  }
   std::string& text = head_of(response, false);
   const std::string_view body = wants_no_body_ ? std::string_view() : response.body;
   const bool is_small = body.size() <= read_bytes;
@@ -244,8 +243,8 @@ void Connection::check_time() {
   const Duration waited = commons_.now - since_;
   const Duration allowed = limits::transfer + std::chrono::seconds(moved_bytes_ / limits::slowest_rate);
   if (phase_ == Phase::receiving && unsent() == 0 && waited > allowed) {
-    refuse(problem(408, fmt::format("A request must arrive within {}, and a second more for each {}.",
-                                    os::format_duration(limits::transfer), os::format_size(limits::slowest_rate))));
+    respond(problem(408, fmt::format("A request must arrive within {}, and a second more for each {}.",
+                                     os::format_duration(limits::transfer), os::format_size(limits::slowest_rate))));
   } else if (unsent() > 0               ? waited > allowed
              : phase_ == Phase::leaving ? waited > limits::transfer
                                         : idle_time() > limits::idle) {
@@ -259,7 +258,7 @@ bool Connection::is_unanswered() const {
 }
 
 void Connection::dismiss() {
-  if (phase_ == Phase::receiving) refuse(problem(503, "The gateway is stopping. Nothing was changed."));
+  if (phase_ == Phase::receiving) respond(problem(503, "The gateway is stopping. Nothing was changed."));
   if (phase_ == Phase::answering) {
     respond(problem(503, "The gateway is stopping. A change may or may not have been made."));
   }

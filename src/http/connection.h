@@ -47,7 +47,8 @@ class Connection : public std::enable_shared_from_this<Connection> {
   Duration idle_time() const;
 
   // From an Exchange.
-  bool is_answering(std::uint64_t serial) const;
+  bool owes_answer(std::uint64_t serial) const;
+  bool is_receiving() const { return phase_ == Phase::receiving; }
   void respond(const Response& response);
   void begin(const Response& response);
   void write(std::string_view piece);
@@ -64,7 +65,6 @@ class Connection : public std::enable_shared_from_this<Connection> {
   void admit_head_of(std::string_view rest);
   void count_body(std::size_t bytes);
   void dispatch();
-  void refuse(const Response& response);
   std::string& head_of(const Response& response, bool is_stream);
   void finish();
   void send(std::string_view bytes);

@@ -6,7 +6,12 @@ namespace taskbag::http {
 
 std::shared_ptr<Connection> Exchange::open() const {
   std::shared_ptr<Connection> connection = connection_.lock();
-  return connection && connection->is_answering(serial_) ? connection : nullptr;
+  return connection && connection->owes_answer(serial_) ? connection : nullptr;
+}
+
+bool Exchange::is_receiving() const {
+  const auto connection = open();
+  return connection && connection->is_receiving();
 }
 
 void Exchange::respond(const Response& response) const {

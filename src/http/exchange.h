@@ -18,6 +18,8 @@ class Exchange {
       : connection_(std::move(connection)), serial_(serial) {}
 
   bool is_open() const { return open() != nullptr; }
+  // The request's body is still to come, so no handler has acted on it.
+  bool is_receiving() const;
   // If a stream has begun, this cuts it off, so that the client sees that it is incomplete.
   void respond(const Response& response) const;
   // Runs `step`, and answers with a problem if it throws.

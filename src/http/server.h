@@ -12,8 +12,9 @@ namespace taskbag::http {
 
 // What is thrown out of these is sent as a problem.
 struct Handlers {
-  // Optional: sees a request's head while its body is still to come, so that it can be refused unread.
-  std::function<void(const Request&)> on_head;
+  // Optional: sees a request's head while its body is still to come, so that it can be refused unread,
+  // at once or while the exchange is_receiving().
+  std::function<void(const Request&, const Exchange&)> on_head;
   // The request lasts until this returns, and its body may be moved from.
   std::function<void(Request&, const Exchange&)> on_request;
 };

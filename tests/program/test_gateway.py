@@ -102,9 +102,35 @@ def test_a_token_is_not_stored_and_stops_working_when_revoked_or_expired(bag):
     assert token not in bag("token", "list").stdout
     assert not any(token.encode() in file.read_bytes() for file in bag.directory.iterdir() if file.is_file())
     bag("token", "revoke", "shop")
-    web.post(TASKS, "x", token=token, status=401)
+    until(lambda: web.post(TASKS, "x", token=token, status=None).status == 401, "the gateway to hear of it")
     stale = new_token(bag, "put:q", options=["--expires", "2020-01-01T00:00:00Z"])
     assert "expired" in web.post(TASKS, "x", token=stale, status=401).json["detail"]
+
+
+@pytest.mark.parametrize("size", [1, 2**20])
+def test_a_new_token_works_before_the_gateway_has_heard_of_it(bag, size):
+    bag.server()
+    web = Web(start_gateway(bag))
+    web.process.signal(signal.SIGSTOP)
+    web.token = new_token(bag, "put:q")
+    client = dial(web, head(web, f"Content-Length: {size}", "Connection: close") + "x")
+    web.process.signal(signal.SIGCONT)
+    client.sendall(b"x" * (size - 1))
+    assert rest_of(client).startswith("HTTP/1.1 201")
+
+
+def test_a_token_that_was_revoked_while_the_bag_was_away_puts_nothing(bag):
+    token = new_token(bag, "put:q", options=["--name", "shop"])
+    server = bag.server()
+    web = Web(start_gateway(bag), token)
+    web.process.signal(signal.SIGSTOP)
+    server.kill()
+    bag("token", "revoke", "shop")
+    bag.server()
+    waiting = web.send("POST", TASKS, "x")
+    web.process.signal(signal.SIGCONT)
+    assert waiting.getresponse().status in (401, 503)
+    assert not bag.queues()
 
 
 def test_all_settings_can_come_from_the_environment_and_tokens_from_a_file(bag):

@@ -207,6 +207,7 @@ def test_a_stream_for_one_job_has_no_other_and_ends_with_its_token(bag, web):
     bag.write("go", "")
     events.expect("job", lambda job: job["ok"])
     bag("token", "revoke", made["id"])
+    until(lambda: web.get("/v1/jobs", token=made["token"], status=None).status == 401, "the gateway to hear of it")
     bag("forget", "mine")
     assert {data["name"] for _, data in events.seen[1:] + list(iter(events.next, None))} == {"mine"}
 
