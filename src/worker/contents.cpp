@@ -11,19 +11,62 @@ namespace {
 
 std::string bytes_of(const os::Digest& digest) { return {digest.begin(), digest.end()}; }
 
+os::Digest digest_of(std::string_view text) {
+  os::Digester digester;
+  digester.add(text);
+  return digester.digest();
+}
+
+constexpr int deepest = 2048;  // As deep as a path can lead without links.
+
 }  // namespace
+
+// A directory's hash is made of its entries' names and hashes, so a link hashes like a copy of what it leads to.
+class Tree::Hashing {
+ public:
+  Hashing(const Tree& tree, FileHashes& hashes, const std::stop_token& stop)
+      : tree_(tree), hashes_(hashes), stop_(stop) {}
+
+  std::optional<os::Digest> of(const Entry& entry, int depth = 0) {
+    const auto& [name, stamp] = entry;
+    if (stamp.kind == Stamp::Kind::other || depth > deepest) return std::nullopt;
+    if (stamp.kind == Stamp::Kind::absent) return os::Digest{};
+    if (stamp.kind == Stamp::Kind::regular) {
+      const std::optional<os::Digest> hash = hashes_.remembered(stamp);
+      return hash ? hash : hashes_.read(tree_.path_ + name, stamp, stop_);
+    }
+    const auto [known, is_new] = directories_.try_emplace(stamp.identity);
+    if (!is_new) return known->second;
+    known->second = digest_of(name + '/');  // Until it is finished, for links that lead back to it.
+    const Listing& listing = tree_.listings_.at(stamp.identity);
+    os::Digester whole;
+    for (std::size_t index = listing.first; index < listing.end; ++index) {
+      const Entry& child = tree_.entries_[index];
+      const std::optional<os::Digest> hash = of(child, depth + 1);
+      if (!hash) return std::nullopt;
+      whole.add(child.name.substr(child.name.rfind('/')) + '\0' + static_cast<char>(child.stamp.kind));
+      whole.add(bytes_of(*hash));
+    }
+    return known->second = whole.digest();
+  }
+
+ private:
+  const Tree& tree_;
+  FileHashes& hashes_;
+  const std::stop_token& stop_;
+  std::map<decltype(Stamp::identity), os::Digest> directories_;
+};
 
 Tree::Tree(std::string path) : path_(std::move(path)), entries_{{.stamp = Stamp::of(path_)}} {
   // The list grows meanwhile. A directory that links lead back to is listed only once.
-  std::map<decltype(Stamp::identity), std::size_t> listed;
   for (std::size_t next = 0; next < entries_.size(); ++next) {
     const Entry entry = entries_[next];
-    if (entry.stamp.kind == Stamp::Kind::directory && listed.emplace(entry.stamp.identity, next).second)
-      list(entry.name);
+    if (entry.stamp.kind == Stamp::Kind::directory && !listings_.contains(entry.stamp.identity))
+      listings_[entry.stamp.identity] = list(entry.name);
   }
 }
 
-void Tree::list(const std::string& folder) {
+Tree::Listing Tree::list(const std::string& folder) {
   const std::ptrdiff_t first = std::ssize(entries_);
   std::error_code error;
   for (std::filesystem::directory_iterator entry(path_ + folder, error), end; !error && entry != end;
@@ -32,6 +75,7 @@ void Tree::list(const std::string& folder) {
   }
   is_complete_ &= !error;
   std::ranges::sort(entries_.begin() + first, entries_.end(), {}, &Entry::name);
+  return {static_cast<std::size_t>(first), entries_.size()};
 }
 
 pb::FileState::Kind Tree::kind() const {
@@ -77,30 +121,16 @@ void Tree::read(pb::FileState& state, const pb::FileState& known, FileHashes& ha
     return;
   }
   if (!is_complete_ || kind() == pb::FileState::ABSENT) return;
-  os::Digester whole;
-  for (const auto& [name, stamp] : entries_) {
-    if (stamp.kind == Stamp::Kind::other) return;
-    if (!name.empty()) whole.add(name + '\0' + static_cast<char>(stamp.kind));
-    if (stamp.kind != Stamp::Kind::regular) continue;
-    std::optional<os::Digest> hash = hashes.remembered(stamp);
-    if (!hash) hash = hashes.read(path_ + name, stamp, stop);
-    if (!hash) return;
-    if (name.empty()) {
-      state.set_hash(bytes_of(*hash));
-      return;
-    }
-    whole.add(bytes_of(*hash));
-  }
-  state.set_hash(bytes_of(whole.digest()));
+  if (const auto hash = Hashing(*this, hashes, stop).of(entries_.front())) state.set_hash(bytes_of(*hash));
 }
 
 void describe_as_empty(pb::FileState& state) {
   state.set_kind(pb::FileState::DIRECTORY);
-  state.set_hash(bytes_of(os::Digester().digest()));
+  state.set_hash(bytes_of(digest_of({})));
 }
 
 bool is_unchanged(const pb::FileState& before, const pb::FileState& now) {
-  static const std::string of_nothing = bytes_of(os::Digester().digest());
+  static const std::string of_nothing = bytes_of(digest_of({}));
   if (before.kind() != now.kind()) return false;
   if (before.kind() == pb::FileState::ABSENT || (before.stamp() != 0 && before.stamp() == now.stamp())) return true;
   if (before.role() == pb::FileState::OUTPUT && before.kind() == pb::FileState::DIRECTORY &&

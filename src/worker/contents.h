@@ -1,6 +1,7 @@
 #pragma once
 
 #include <cstdint>
+#include <map>
 #include <stop_token>
 #include <string>
 #include <vector>
@@ -31,11 +32,17 @@ class Tree {
     std::string name;  // Empty for the root, and else starting with a slash.
     Stamp stamp;
   };
+  struct Listing {
+    std::size_t first = 0;  // Among the entries.
+    std::size_t end = 0;
+  };
+  class Hashing;
 
-  void list(const std::string& folder);
+  Listing list(const std::string& folder);
 
   std::string path_;
   std::vector<Entry> entries_;  // In an order that depends on their names alone.
+  std::map<decltype(Stamp::identity), Listing> listings_;
   bool is_complete_ = true;
 };
 

@@ -328,6 +328,16 @@ def test_an_absolute_input_is_the_workers_own_and_an_inner_link_is_followed(serv
     assert (served / "out").read_text() == "innerown"
 
 
+def test_a_directory_with_links_in_it_is_the_same_after_it_has_moved(served):
+    make = "mkdir -p env/lib && echo x > env/lib/a && ln -s lib env/lib64 && ln -s lib/a env/a && echo >> {}"
+    count = served.cwd.parent / "count"
+    flow(served, make={"outputs": "env", "run": make.format(count)},
+         use={"inputs": "env", "outputs": "out", "run": f"cat env/a env/lib64/a > out && echo >> {count}"})
+    for _ in range(2):
+        run(served)
+    assert lines_of(served / "out") == ["x", "x"] and len(lines_of(count)) == 2
+
+
 def test_a_sweep_gets_what_it_names_can_resume_and_fails_rather_than_lose_a_file(served):
     count = served.cwd.parent / "count"
     program = served.script("show", f"echo ran >> {count}; cat $1")
