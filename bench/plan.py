@@ -16,9 +16,9 @@ HOURLY = """machines:
 """
 
 
-def replay(name: str, workflows: list[Path], machines: str | None = None, margin: str = "0s") -> list[Figure]:
+def replay(name: str, workflows: list[Path], machines: str | None = None) -> list[Figure]:
     with scratch() as directory:
-        options: list[Argument] = ["--margin", margin, "--out", "plans.json", "--json"]
+        options: list[Argument] = ["--out", "plans.json", "--json"]
         if machines is not None:
             (directory / "machines.yaml").write_text(machines)
             options += ["--machines", "machines.yaml"]
@@ -36,7 +36,7 @@ def replay(name: str, workflows: list[Path], machines: str | None = None, margin
 
 def measure() -> list[Figure]:
     figures = replay("The examples", EXAMPLES)
-    figures += replay("The examples by the hour, with a margin of 1m", EXAMPLES, HOURLY, "1m")
+    figures += replay("The examples by the hour", EXAMPLES, HOURLY)
     if all(file.exists() for file in PUBLIC):
         figures += replay("Montage, LIGO and CyberShake", PUBLIC)
     return figures

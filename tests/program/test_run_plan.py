@@ -203,6 +203,8 @@ def test_it_stops_within_the_budget_and_goes_on_when_told_to(bag):
     assert report["actual"]["money"] <= 1.5
     assert "cannot be finished within the budget of 1.500" in stderr and "--resume" in stderr
     bag.write("go", "")
+    report, stderr = run_plan(bag, "--resume", status=1)
+    assert report["actual"]["money"] == 0 and "Earlier runs have spent 1.000 of the budget" in stderr
     report, _ = run_plan(bag, "--resume", "--overspend")
     assert report["budget"] is None
     assert lines_of(bag / "ran") == ["a"]
@@ -280,12 +282,22 @@ def test_a_machine_that_cannot_be_stopped_is_named(bag):
     assert re.search(r"could not be stopped.*denied", stderr) and "--release" in stderr
 
 
+def test_a_plan_runs_on_machines_with_no_shared_disk(bag):
+    listening_server(bag)
+    write_plan(bag, {"a": ("", 0, 0, HOUR), "b": ("", 1, HOUR, 2 * HOUR, "a")}, rented=(0, 0))
+    bag.write("flow.yaml", json.dumps({"steps": {"a": {"run": "pwd > mid", "outputs": "mid"},
+                                                 "b": {"run": "cp mid out", "inputs": "mid", "outputs": "out"}}}))
+    start = START.replace("$TASKBAG_WORKER", f"$TASKBAG_WORKER --sandbox {bag.cwd.parent}/$TASKBAG_LABEL")
+    run_plan(bag, "--start", start, "--stop", STOP)
+    assert places(bag) == {"a": 0, "b": 1} and lines_of(bag / "started")[0] in lines_of(bag / "out")[0]
+
+
 def test_a_margin_keeps_each_rental_clear_of_its_next_quantum(bag):
     bag.write("machines.yaml", "machines: [{name: hourly, price: 1, quantum: 1h}]")
     bag.write("flow.yaml", "{params: {i: 1..4}, steps: {a: {for_each: i, run: 'true', runtime: 30m}}}")
     options = ["flow.yaml", "--machines", "machines.yaml", "--out", "p.json"]
-    assert min(plan["money"] for plan in bag.json("plan", *options)["plans"]) == 2
-    for plan in bag.json("plan", *options, "--margin", "1m")["plans"]:
+    assert min(plan["money"] for plan in bag.json("plan", *options, "--margin", "0s")["plans"]) == 2
+    for plan in bag.json("plan", *options)["plans"]:
         assert all(vm["released_ms"] - vm["rented_ms"] + 60_000 <= vm["money"] * HOUR for vm in plan["vms"])
     assert "--margin" not in bag("run", "--plan", "p.json", "--dry-run").stderr
     write_plan(bag, {"a": ("true", 0, 0, HOUR)}, quantum=HOUR)

@@ -109,7 +109,7 @@ Command plan_command() {
            {"--show-machines", "", "Print the built-in machines file"},
            {"--budget", "MONEY", "Only plans that cost at most this"},
            {"--deadline", "D", "Only plans that take at most this, such as 90m"},
-           {"--margin", "D", "Price each machine as if it were released this much later, so that such a delay is free"},
+           {"--margin", "D", "Price each rental as if it were this much longer (default: 1m for hourly billing)"},
            {"--plans", "N", "The most plans to give (default: 10)"},
            {"--effort", "E", "Scales the work of the search; 0 is the paper's heuristic (default: 1)"},
            {"--seed", "N", "The same seed gives the same plans (default: 0)"},

@@ -5,6 +5,7 @@
 
 #include "cli/bag_client.h"
 #include "cli/gateway_options.h"
+#include "client/values.h"
 #include "gateway/tokens.h"
 #include "os/file.h"
 #include "os/text.h"
@@ -45,11 +46,8 @@ class Ring {
   // Without a token, it removes the one that has the id.
   void set(const std::string& id, const Token* token) {
     if (bag_) {
-      pb::Request request;
-      request.mutable_swap_value()->set_key(std::string(gateway::token_prefix) + id);
-      request.mutable_swap_value()->set_version(versions_[id]);
-      if (token != nullptr) request.mutable_swap_value()->set_value(token_line(*token));
-      bag_->call(std::move(request));
+      bag_->call(client::swap_value(std::string(gateway::token_prefix) + id, versions_[id],
+                                    token != nullptr ? token_line(*token) : ""));
       return;
     }
     std::string text;

@@ -32,6 +32,7 @@ class Hires {
 
   struct Terms {
     planner::Limits limits;  // Only the budget counts.
+    double spent = 0;        // By the runs that this one resumes.
     double scale = 1;        // Real time for each unit of the plan's.
     bool is_replay = false;
     bool is_local = false;
@@ -58,6 +59,7 @@ class Hires {
   // Those whose tasks dispatch must place elsewhere, counted from 1.
   const std::set<std::uint32_t>& given_up() const { return given_up_; }
   bool any_is_rented() const;
+  double money() const { return money_; }
   // Why the work cannot be finished. Empty for as long as it can.
   const std::string& halt() const { return halt_; }
   bool is_out_of_money() const { return is_out_of_money_; }
@@ -84,7 +86,7 @@ class Hires {
   bool has_come(Millis time, Millis now);
   bool is_rented(std::size_t machine) const;
   bool holds(std::size_t machine, const Load& load) const;
-  bool can_pay(double more) const { return terms_.limits.is_affordable({.money = money_ + more}); }
+  bool can_pay(double more) const { return terms_.limits.is_affordable({.money = terms_.spent + money_ + more}); }
   std::uint64_t unplaced_tasks() const;
 
   void follow_plan(std::size_t index, Millis now);

@@ -25,6 +25,7 @@ Json type_json(const planner::MachineType& type) {
       .set("price_per_hour", as_typed(type.price_per_milli() * planner::millis_per_hour))
       .set("quantum_ms", type.quantum)
       .set("minimum_ms", type.minimum)
+      .set("margin_ms", type.margin)
       .set("boot_ms", type.boot)
       .set("bytes_per_s", as_typed(type.bandwidth * 1000))
       .set("available", type.available == planner::MachineType().available ? Json() : Json(type.available));
@@ -110,7 +111,6 @@ Json own_heading(const Question& question, const Json& pick) {
       .set("machines", types)
       .set("budget", std::isfinite(limits.budget) ? Json(limits.budget) : Json())
       .set("deadline_ms", limits.deadline < planner::never ? Json(limits.deadline) : Json())
-      .set("margin_ms", question.problem.types().front().margin)
       .set("pick", pick);
 }
 

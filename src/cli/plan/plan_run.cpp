@@ -15,6 +15,7 @@
 #include "cli/resume.h"
 #include "os/clock.h"
 #include "os/text.h"
+#include "view/job_view.h"
 
 namespace taskbag::cli {
 
@@ -57,7 +58,7 @@ void introduce(const SavedPlan& plan, const Hires::Terms& terms, Console& consol
                           std::isfinite(budget) ? "The budget is " + money_text(budget) + "."
                                                 : "There is no budget, so nothing limits what delays may cost."));
   if (is_on_edge(plan, terms)) {
-    console.notice("A slight delay would begin further billing quanta. Leave room with: taskbag plan --margin 1m");
+    console.notice("A slight delay would begin further billing quanta. Plan with a larger --margin.");
   }
 }
 
@@ -94,7 +95,7 @@ Exit run_plan(const Arguments& arguments, Console& console, const std::string& s
                         "--memory", "--gpus", "--site", "--key"},
                        "does not go with --plan, which says what runs where and when.");
   const SavedPlan plan = read_saved_plan(arguments.text("--plan"), arguments.integer("--pick", 1));
-  const Hires::Terms terms = read_terms(arguments, plan);
+  Hires::Terms terms = read_terms(arguments, plan);
   std::vector<NewJob> jobs = draft_planned_jobs(arguments, console, plan);
   if (!arguments.has("--quiet")) introduce(plan, terms, console);
   if (arguments.has("--dry-run")) return dry_run(arguments, console, std::move(jobs));
@@ -104,9 +105,14 @@ Exit run_plan(const Arguments& arguments, Console& console, const std::string& s
   if (bag.has_daemon()) bag.host().abstain();
   release_leftovers(bag, source, console);
   resume(arguments, console, bag, jobs);
-  if (std::ranges::all_of(jobs, &bag::IdSet::empty, &NewJob::kept) && !terms.limits.is_affordable(plan.score)) {
+  const bool keeps_any = !std::ranges::all_of(jobs, &bag::IdSet::empty, &NewJob::kept);
+  const Spending spending(bag, jobs.front().draft.spec.name(), keeps_any || arguments.has("--resume"), terms.is_local);
+  terms.spent = spending.earlier();
+  if (terms.spent > 0 && std::isfinite(terms.limits.budget))
+    console.notice(fmt::format("Earlier runs have spent {} of the budget.", money_text(terms.spent)));
+  if (!keeps_any && !terms.limits.is_affordable({.money = terms.spent + plan.score.money})) {
     console.notice(
-        fmt::format("The plan costs {}, which is past the budget of {}, so nothing was rented. Pick a "
+        fmt::format("The plan costs {}, which would overrun the budget of {}, so nothing was rented. Pick a "
                     "cheaper plan, raise --budget, or lift it with --overspend.",
                     money_text(plan.score.money), money_text(terms.limits.budget)));
     return Exit::not_ok;
@@ -114,10 +120,10 @@ Exit run_plan(const Arguments& arguments, Console& console, const std::string& s
 
   if (std::signal(SIGHUP, terminate_once) == SIG_IGN) static_cast<void>(std::signal(SIGHUP, SIG_IGN));  // Under nohup.
   const SavedPlan rest = rest_of(plan, jobs);
-  Steward steward(bag, console, source, rest, jobs, terms);
+  Steward steward(bag, console, source, rest, jobs, terms, spending);
   place_tasks(rest, steward.run(), jobs);
   const auto sum_up = [&](const std::vector<pb::JobSummary>& ended, Json& document) {
-    steward.finish();
+    steward.finish(all_ok(ended));
     const Comparison comparison(plan, steward.hires(), ended, terms);
     document.set("plan", comparison.json());
     if (!arguments.has("--quiet")) console.say(comparison.text());
@@ -125,7 +131,7 @@ Exit run_plan(const Arguments& arguments, Console& console, const std::string& s
       console.notice(fmt::format("The plan was stopped: {}. Go on with: {}", steward.hires().halt(), sequel));
     }
     if (steward.hires().is_out_of_money()) {
-      console.notice("That may spend the budget anew. Set another with --budget, or lift it with --overspend.");
+      console.notice("What is spent still counts then. Raise --budget, or lift it with --overspend.");
     }
     if (steward.has_left_machines()) console.notice("Release what is left with: " + release_hint(arguments, bag));
   };

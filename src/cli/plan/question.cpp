@@ -40,6 +40,12 @@ std::string absolute_path(const fs::path& file) {
   return file == "-" ? file : workflow::directory_of(file) / file.filename();
 }
 
+// No real run is on time to the millisecond, and the search would fill a long quantum to its last one.
+planner::Millis usual_margin(const planner::MachineType& type) {
+  constexpr planner::Millis minute = 60'000;
+  return type.quantum < minute ? 0 : std::min(type.quantum / 60, minute);
+}
+
 planner::Market read_market(const Arguments& arguments) {
   if (!arguments.has("--machines")) return planner::parse_machines(planner::example_machines(), "--show-machines");
   const std::string file = arguments.text("--machines");
@@ -68,11 +74,10 @@ Question own_question(const Arguments& arguments, Console& console) {
     request.limits.deadline = std::chrono::floor<std::chrono::milliseconds>(*deadline).count();
   }
   planner::Market market = read_market(arguments);
-  if (const auto margin = arguments.duration("--margin")) {
-    if (*margin > most_margin) refuse("--margin can be at most {}.", os::format_duration(most_margin));
-    for (planner::MachineType& type : market.types)
-      type.margin = std::chrono::ceil<std::chrono::milliseconds>(*margin).count();
-  }
+  const auto margin = arguments.duration("--margin");
+  if (margin > most_margin) refuse("--margin can be at most {}.", os::format_duration(most_margin));
+  for (planner::MachineType& type : market.types)
+    type.margin = margin ? std::chrono::ceil<std::chrono::milliseconds>(*margin).count() : usual_margin(type);
 
   std::vector<planner::Workflow> workflows;
   std::vector<Question::Source> sources;

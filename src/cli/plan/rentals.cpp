@@ -5,10 +5,11 @@
 #include <filesystem>
 #include <map>
 
+#include "cli/plan/records.h"
+#include "client/values.h"
 #include "dispatch/plan_notice.h"
 #include "os/host.h"
 #include "os/text.h"
-#include "taskbag/values.h"
 #include "view/layout.h"
 
 namespace taskbag::cli {
@@ -16,16 +17,10 @@ namespace taskbag::cli {
 namespace {
 
 constexpr std::string_view key_prefix = "plan-rental/";
-constexpr int record_version = 1;
 constexpr int tries_to_stop = 3;
 
-struct Versioned {
-  int version = 0;
-};
-BOOST_DESCRIBE_STRUCT(Versioned, (), (version))
-
 struct Record {
-  int version = record_version;
+  int version = 1;
   std::uint64_t run = 0;
   std::string type;
   std::string stop;  // Empty for the local provider.
@@ -33,13 +28,6 @@ struct Record {
 BOOST_DESCRIBE_STRUCT(Record, (), (version, run, type, stop))
 
 std::string key_of(const std::string& label) { return std::string(key_prefix) + label; }
-
-pb::Request erasure(const std::string& key, std::uint64_t version) {
-  pb::Request request;
-  request.mutable_swap_value()->set_key(key);
-  request.mutable_swap_value()->set_version(version);
-  return request;
-}
 
 void remove_log(const fleet::Source& source, const std::string& label) {
   std::error_code ignored;
@@ -65,13 +53,6 @@ std::map<std::string, std::string> living_workers(BagClient& bag) {
   return states;
 }
 
-Record read_record(const std::string& key, const pb::Value& value) {
-  if (const int version = codec::decode<Versioned>(value.value()).version; version > record_version) {
-    refuse(R"(The bag's "{}" is of version {}, from a newer taskbag. Upgrade this one.)", key, version);
-  }
-  return codec::decode<Record>(value.value());
-}
-
 }  // namespace
 
 std::string run_name(std::uint64_t run) { return fmt::format("plan-{:012x}", run >> 16U); }
@@ -81,10 +62,8 @@ Rentals::Rentals(net::Loop& loop, client::Session& session, fleet::Source source
 
 void Rentals::start(fleet::Order order, fleet::Done done) {
   const std::string label = order.label;
-  pb::Request request;
-  request.mutable_swap_value()->set_key(key_of(label));
-  request.mutable_swap_value()->set_value(
-      codec::encode(Record{.run = number(session_.id()), .type = order.type, .stop = source_.stop}));
+  pb::Request request = client::swap_value(
+      key_of(label), 0, codec::encode(Record{.run = number(session_.id()), .type = order.type, .stop = source_.stop}));
   rentals_[label].order = std::move(order);
   ++unwritten_;
   session_.request(std::move(request), [this, label, done = std::move(done)](const pb::Reply& reply) {
@@ -138,7 +117,7 @@ void Rentals::end(const std::string& label, int tries_left) {
 
 void Rentals::erase_record(const std::string& label, std::uint64_t version) {
   ++unwritten_;
-  session_.request(erasure(key_of(label), version), [this](const pb::Reply&) { --unwritten_; });
+  session_.request(client::swap_value(key_of(label), version), [this](const pb::Reply&) { --unwritten_; });
 }
 
 bool release_leftovers(BagClient& bag, const fleet::Source& source, Console& console) {
@@ -149,13 +128,13 @@ bool release_leftovers(BagClient& bag, const fleet::Source& source, Console& con
   std::size_t pending = 0;
   const auto erase = [&](const pb::Values& values, int index) {
     ++pending;
-    bag.session().request(erasure(values.keys(index), values.values(index).version()),
+    bag.session().request(client::swap_value(values.keys(index), values.values(index).version()),
                           [&](const pb::Reply&) { --pending; });
   };
   std::vector<Record> left;
   left.reserve(records.keys().size());
   for (int index = 0; index < records.keys_size(); ++index)
-    left.push_back(read_record(records.keys(index), records.values(index)));
+    left.push_back(read_record<Record>(records.keys(index), records.values(index)));
   for (int index = 0; index < notices.keys_size(); ++index) {
     if (!living.contains(run_name(dispatch::PlanNotice::plan_in(notices.keys(index))))) erase(notices, index);
   }

@@ -4,6 +4,7 @@
 #include <cmath>
 
 #include "cli/interruptions.h"
+#include "client/values.h"
 #include "os/clock.h"
 
 namespace taskbag::cli {
@@ -18,23 +19,20 @@ Address patient(Address address) {
 }
 
 pb::Request notice_swap(std::uint64_t run, std::uint64_t version, const dispatch::PlanNotice* notice) {
-  pb::Request request;
-  request.mutable_swap_value()->set_key(dispatch::PlanNotice::key(run));
-  request.mutable_swap_value()->set_version(version);
-  if (notice != nullptr) request.mutable_swap_value()->set_value(notice->encode());
-  return request;
+  return client::swap_value(dispatch::PlanNotice::key(run), version, notice != nullptr ? notice->encode() : "");
 }
 
 }  // namespace
 
 Steward::Steward(BagClient& bag, Console& console, const fleet::Source& source, SavedPlan plan,
-                 const std::vector<NewJob>& jobs, Hires::Terms terms)
+                 const std::vector<NewJob>& jobs, Hires::Terms terms, Spending spending)
     : bag_(bag),
       console_(console),
       scale_(terms.scale),
       session_(loop_, patient(bag.host().address()),
                {.on_connect = [this] { connect(); }, .on_push = [this](const pb::Reply& push) { receive(push); }}),
       rentals_(loop_, session_, source, console),
+      spending_(std::move(spending)),
       hires_(std::move(plan), jobs, terms,
              {.start = [this](std::size_t machine) { start(machine); },
               .drain = [this](std::size_t machine) { drain(machine); },
@@ -57,9 +55,12 @@ void Steward::begin(std::uint64_t first_job, Duration origin) {
   });
 }
 
-void Steward::finish() {
+void Steward::finish(bool is_all_ok) {
   if (!thread_.joinable()) return;
-  loop_.post([this] { is_over_ = true; });
+  loop_.post([this, is_all_ok] {
+    is_over_ = true;
+    is_all_ok_ = is_all_ok;
+  });
   thread_.join();
 }
 
@@ -83,8 +84,9 @@ void Steward::serve() {
   net::Timer limit(loop_, [&] { is_late = true; });
   limit.after(5s);
   if (!session_.connected()) return;
+  spending_.record(session_, is_all_ok_ ? std::nullopt : std::optional(hires_.money()));
   session_.request(notice_swap(run(), notice_version_, nullptr), [&](const pb::Reply&) { is_erased = true; });
-  run_until([&] { return is_late || (is_erased && rentals_.is_on_record()); });
+  run_until([&] { return is_late || (is_erased && rentals_.is_on_record() && spending_.is_on_record()); });
 }
 
 void Steward::connect() {
@@ -137,6 +139,7 @@ void Steward::decide() {
   const double micros =
       (static_cast<double>(next) * scale_ * 1000) - static_cast<double>((os::uptime() - origin_).count());
   alarm_.after(Duration(std::llround(std::clamp(micros + 1, 0.0, longest_sleep))));
+  spending_.record(session_, hires_.money());
   publish();
   if (hires_.halt().empty()) return;
   // What runs may finish on the machines that are paid for.

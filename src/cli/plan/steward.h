@@ -5,6 +5,7 @@
 
 #include "cli/plan/hires.h"
 #include "cli/plan/rentals.h"
+#include "cli/plan/spending.h"
 #include "dispatch/plan_notice.h"
 
 namespace taskbag::cli {
@@ -15,14 +16,14 @@ namespace taskbag::cli {
 class Steward {
  public:
   Steward(BagClient& bag, Console& console, const fleet::Source& source, SavedPlan plan,
-          const std::vector<NewJob>& jobs, Hires::Terms terms);
+          const std::vector<NewJob>& jobs, Hires::Terms terms, Spending spending);
   ~Steward() { finish(); }
 
   std::uint64_t run() const { return number(session_.id()); }
   // The jobs' ids follow each other. `origin` is the uptime at which they were submitted.
   void begin(std::uint64_t first_job, Duration origin);
   // Stops all machines, and waits for that.
-  void finish();
+  void finish(bool is_all_ok = false);
 
   // These two are for after finish().
   const Hires& hires() const { return hires_; }
@@ -48,6 +49,7 @@ class Steward {
   net::Loop loop_;
   client::Session session_;
   Rentals rentals_;
+  Spending spending_;
   Hires hires_;
   net::Timer alarm_;
   const std::size_t job_count_;
@@ -59,6 +61,7 @@ class Steward {
   bool has_drained_jobs_ = false;
   bool has_stopped_jobs_ = false;
   bool is_over_ = false;
+  bool is_all_ok_ = false;
   std::thread thread_;
 };
 
