@@ -142,7 +142,7 @@ void Job::record(const pb::Record::Outcome& outcome, Time now) {
   if (reported == pb::WAITING) --state.attempt;
   if (reported == pb::FAILED) ++state.failures;
   if (reported == pb::TIMED_OUT) ++state.timeouts;
-  if (reported == pb::LOST && outcome.result().cause() != pb::ALLOCATION_ENDED) ++state.losses;
+  if (reported == pb::LOST) outcome.result().cause() == pb::ALLOCATION_ENDED ? ++state.evictions : ++state.losses;
   if (reported == pb::OK) {
     set_state(task, pb::OK);
     accept(task, std::move(additions), now);
@@ -246,7 +246,7 @@ void Job::reopen(const pb::Record::Reopen& reopen, Time now) {
       continue;
     }
     TaskState& state = states_.change(task);
-    state.failures = state.timeouts = state.losses = 0;
+    state.failures = state.timeouts = state.losses = state.evictions = 0;
     if (is_bad(old)) set_state(task, pb::WAITING);
     enter(task);
   }

@@ -50,6 +50,7 @@ void TaskStates::save(JobId job, Snapshot& snapshot) const {
           row.set_timeouts(task.timeouts);
           row.set_losses(task.losses);
           row.set_remakes(task.remakes);
+          row.set_evictions(task.evictions);
           row.set_retry_at(to_micros(task.retry_at));
           row.set_result(task.result);
         }
@@ -65,7 +66,8 @@ void TaskStates::restore(pb::Piece::TaskStates image) {
                            .failures = static_cast<std::uint16_t>(row.failures()),
                            .timeouts = static_cast<std::uint16_t>(row.timeouts()),
                            .losses = static_cast<std::uint16_t>(row.losses()),
-                           .remakes = static_cast<std::uint16_t>(row.remakes()),
+                           .remakes = static_cast<std::uint8_t>(row.remakes()),
+                           .evictions = static_cast<std::uint8_t>(row.evictions()),
                            .retry_at = from_micros(row.retry_at()),
                            .result = std::move(*row.mutable_result())};
   }

@@ -19,7 +19,8 @@ struct TaskState {
   std::uint16_t failures = 0;
   std::uint16_t timeouts = 0;
   std::uint16_t losses = 0;
-  std::uint16_t remakes = 0;  // How often it was redone while its job ran.
+  std::uint8_t remakes = 0;    // How often it was redone while its job ran.
+  std::uint8_t evictions = 0;  // How many allocations have ended under it.
   Time retry_at{};
   std::string result;  // An encoded pb::Result, which takes a third of the room.
 };

@@ -35,11 +35,10 @@ bool WallTime::weigh(const Ranking& ranking, const bag::Job& job, TaskIndex task
 
 void blame_allocation(const bag::Job& job, const pb::Holder& worker, pb::Result& result) {
   if (worker.allocation().empty() && worker.ends_at() == 0) return result.clear_cause();
-  const bag::TaskState& task = job.state(result.task());
-  const std::uint32_t ends = task.attempt - task.failures - task.timeouts - task.losses;
+  const std::uint32_t ends = job.state(result.task()).evictions + 1U;
   const bool outlasts = result.is_final() && ends >= ends_when_outlasting;
   result.set_cause(pb::ALLOCATION_ENDED);
-  result.set_is_final(outlasts || ends % most_ends == 0);  // Attempts count on after `taskbag retry`.
+  result.set_is_final(outlasts || ends >= most_ends);
   result.set_detail(outlasts            ? "it outlasts its allocations: give them more time, or split the task"
                     : result.is_final() ? fmt::format("its allocation ended, as {} did before", most_ends - 1)
                                         : "its allocation ended");

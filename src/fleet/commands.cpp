@@ -18,7 +18,8 @@ std::vector<std::string> identity(const Order& order) {
 // What the commands are told is in their environment, and never spliced into them.
 class CommandProvider final : public Provider {
  public:
-  CommandProvider(net::Loop& loop, Source source) : source_(std::move(source)), tools_(loop) {}
+  CommandProvider(net::Loop& loop, Source source)
+      : source_(std::move(source)), tools_(loop, source_.directory, Duration(source_.timeout)) {}
 
   void start(const Order& order, Done done) override {
     run("the --start command", source_.start, particulars(order), std::move(done));
@@ -60,12 +61,7 @@ class CommandProvider final : public Provider {
   }
 
   void run(std::string name, const std::string& script, std::vector<std::string> env, Done done) {
-    tools_.run({.name = std::move(name),
-                .argv = {"/bin/sh", "-c", script},
-                .env = std::move(env),
-                .directory = source_.directory,
-                .timeout = Duration(source_.timeout)},
-               std::move(done));
+    tools_.run({.name = std::move(name), .argv = {"/bin/sh", "-c", script}, .env = std::move(env)}, std::move(done));
   }
 
   Source source_;

@@ -44,7 +44,7 @@ std::optional<Duration> Errands::run(const Fleet& fleet, Time now) {
   // A running allocation needs no asking after: the bag tells when its worker goes.
   std::optional<Duration> pause;
   for (const Allocation& allocation : fleet.allocations) {
-    if (allocation.state == State::running) continue;
+    if (allocation.has_worker()) continue;
     if (allocation.state == State::stopping) stop(fleet, allocation, now);
     const Time changed =
         std::max(from_micros(std::max(allocation.since, allocation.unwanted_since)), news_.watching_since);

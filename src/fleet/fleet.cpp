@@ -6,6 +6,7 @@
 #include <array>
 
 #include "bag/notes.h"
+#include "client/values.h"
 #include "os/text.h"
 #include "taskbag/values.h"
 #include "view/layout.h"
@@ -22,12 +23,8 @@ constexpr char format_version = 1;  // The first byte.
 
 std::optional<std::uint64_t> swap(client::Session& session, const std::string& key, std::uint64_t version,
                                   const std::string& value) {
-  pb::Request request;
-  request.mutable_swap_value()->set_key(key);
-  request.mutable_swap_value()->set_version(version);
-  if (!value.empty()) request.mutable_swap_value()->set_value(value);
   try {
-    return session.call(std::move(request)).number();
+    return session.call(client::swap_value(key, version, value)).number();
   } catch (const Error& error) {
     if (error.code() != ErrorCode::conflict) throw;
     return std::nullopt;
@@ -39,6 +36,8 @@ std::optional<std::uint64_t> swap(client::Session& session, const std::string& k
 Size Size::of(const Resources& resources) {
   return {resources[Resources::cores], resources[Resources::memory], resources[Resources::gpus]};
 }
+
+bool Size::covers(const Size& other) const { return resources().covers(other.resources()); }
 
 Resources Size::resources() const {
   Resources all;
@@ -54,7 +53,7 @@ void Allocation::enter(State next, Time now) {
 }
 
 std::string_view state_name(State state) {
-  constexpr std::array names{"submitting", "queued", "booting", "running", "stopping"};
+  constexpr std::array names{"submitting", "queued", "booting", "running", "draining", "stopping"};
   return names.at(static_cast<std::size_t>(state));
 }
 

@@ -15,6 +15,7 @@ namespace taskbag::fleet {
 // With these a fleet fits in one value.
 inline constexpr std::int64_t most_workers = 500;
 inline constexpr std::int64_t most_strays = 20;
+inline constexpr std::size_t most_too_large = 16;
 inline constexpr std::size_t settings_bytes = 16 * KiB;
 
 struct Size {
@@ -24,6 +25,7 @@ struct Size {
 
   static Size of(const bag::Resources& resources);
   bag::Resources resources() const;
+  bool covers(const Size& other) const;
 };
 
 struct Allocation {
@@ -31,7 +33,8 @@ struct Allocation {
     submitting,  // It is written down first, so it may not exist.
     queued,
     booting,
-    running,  // Its worker has joined.
+    running,   // Its worker has joined.
+    draining,  // It finishes its tasks, to make way for a larger one.
     stopping,
   };
 
@@ -43,6 +46,7 @@ struct Allocation {
   std::int64_t since = 0;  // In this state.
   std::int64_t unwanted_since = 0;
 
+  bool has_worker() const { return state == State::running || state == State::draining; }
   void enter(State next, Time now);
 };
 
@@ -63,7 +67,9 @@ struct Fleet {
 
   std::uint64_t last_serial = 0;
   std::vector<Allocation> allocations;
-  std::int64_t lifetime = 0;   // The most time that a worker had left when it joined.
+  std::int64_t lifetime = 0;    // The most time that a worker had left when it joined.
+  std::vector<Size> too_large;  // As the provider has said.
+  std::int64_t too_large_at = 0;
   std::uint32_t failures = 0;  // In a row.
   std::int64_t failed_at = 0;
   std::int64_t retry_at = 0;

@@ -120,7 +120,19 @@ class Rounds {
       for (const Allocation& allocation : added) errands_.at(fleet.id).start(fleet, allocation);
       for (const std::string& label : gone[i]) ::unlink(log_path(fleet.source, label).c_str());
       if (fleet.failed_at != before[i].fleet.failed_at) tell(fleet.note());
+      drain(fleet, workers);
       follow_up(fleets[i]);
+    }
+  }
+
+  void drain(const Fleet& fleet, const Workers& workers) {
+    for (const Allocation& allocation : fleet.allocations) {
+      if (allocation.state != Allocation::State::draining) continue;
+      const pb::Workers::Worker& worker = workers.at(fleet.label(allocation));
+      if (worker.state() == "draining") continue;
+      pb::Request request;
+      request.set_drain(worker.holder().name());
+      session_.request_here(std::move(request), [](const pb::Reply&) {});  // If it fails, the next round asks again.
     }
   }
 

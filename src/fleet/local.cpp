@@ -29,18 +29,15 @@ std::multimap<std::string, pid_t> workers_here(const std::string& prefix) {
 
 class LocalProvider final : public Provider {
  public:
-  LocalProvider(net::Loop& loop, Source source) : source_(std::move(source)), tools_(loop) {}
+  LocalProvider(net::Loop& loop, Source source)
+      : source_(std::move(source)), tools_(loop, source_.directory, Duration(source_.timeout)) {}
 
   void start(const Order& order, Done done) override {
     // The shell leaves the worker to init, so nobody here has to outlive it.
     std::vector<std::string> argv{"/bin/sh", "-c", R"(exec > "$0" && { "$@" 2>&1 & })",
                                   prepared_log_path(source_, order.label)};
     std::ranges::move(worker_words(source_, order), std::back_inserter(argv));
-    tools_.run({.name = "the worker's shell",
-                .argv = std::move(argv),
-                .directory = source_.directory,
-                .timeout = Duration(source_.timeout)},
-               std::move(done));
+    tools_.run({.name = "the worker's shell", .argv = std::move(argv)}, std::move(done));
   }
 
   void stop(const Order& order, Done done) override {

@@ -40,6 +40,7 @@ struct Listing {
   struct Machine {
     bool is_pending = false;
     std::string note;  // Why it is pending, in the provider's words.
+    bool is_too_large = false;
   };
   std::string failure;
   std::map<std::string, Machine> machines;  // By label.

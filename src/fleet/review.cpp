@@ -18,6 +18,7 @@ using State = Allocation::State;
 
 constexpr Duration time_to_be_listed = 400ms;
 constexpr Duration proof_of_health = 30s;
+constexpr Duration memory_of_sizes = 1h;  // Large nodes may only have been down.
 
 class Review {
  public:
@@ -40,6 +41,7 @@ class Review {
     if (allocation.state == State::submitting && !follow_submit(allocation)) return false;
     if (allocation.state == State::queued || allocation.state == State::booting) await_worker(allocation);
     if (allocation.state == State::running) follow_worker(allocation);
+    if (allocation.state == State::draining && worker(allocation) == nullptr) allocation.enter(State::stopping, now_);
     if (allocation.state == State::submitting) return true;
     if (allocation.state != State::stopping && fleet_.is_removed) allocation.enter(State::stopping, now_);
     return allocation.state != State::stopping || !has_stopped(allocation);
@@ -67,6 +69,8 @@ class Review {
   bool follow_submit(Allocation& allocation) {
     const State next = fleet_.source.kind == "slurm" ? State::queued : State::booting;
     if (const auto outcome = news_.started.find(allocation.serial); outcome != news_.started.end()) {
+      if (outcome->second.is_too_large && shrinks_after(allocation)) return false;
+      if (outcome->second.is_too_large) fleet_.too_large.clear();  // The cause may be another.
       outcome->second.failure.empty() ? allocation.enter(next, now_) : fail(allocation, outcome->second.failure);
       return !outcome->second.never_ran;
     }
@@ -86,6 +90,8 @@ class Review {
       welcome(allocation, *joined);
     } else if (is_missing(allocation)) {
       blame_worker(allocation, "ended before its worker had joined");
+    } else if (machine != nullptr && machine->is_too_large && shrinks_after(allocation)) {
+      allocation.enter(State::stopping, now_);
     } else if (machine != nullptr && machine->is_pending) {
       if (allocation.state != State::queued) allocation.enter(State::queued, now_);
       fleet_.queue_reason = printable(machine->note);
@@ -97,6 +103,16 @@ class Review {
       blame_worker(allocation,
                    "had no worker within the --boot-timeout of " + os::format_duration(Duration(fleet_.boot_timeout)));
     }
+  }
+
+  // Keeps the next ones below its size, and so is no failure, if it was for more than one task.
+  bool shrinks_after(const Allocation& allocation) {
+    if (allocation.task.covers(allocation.size)) return false;
+    std::erase_if(fleet_.too_large, [&](const Size& size) { return size.covers(allocation.size); });
+    if (fleet_.too_large.size() == most_too_large) return false;
+    fleet_.too_large.push_back(allocation.size);
+    fleet_.too_large_at = to_micros(now_);
+    return true;
   }
 
   void welcome(Allocation& allocation, const pb::Holder& joined) {
@@ -157,6 +173,7 @@ class Review {
 std::vector<std::string> review(Fleet& fleet, const News& news, const Workers& workers, Time now) {
   Review review(fleet, news, workers, now);
   fleet.tool_trouble = news.listing ? news.listing->failure : "";
+  if (now - from_micros(fleet.too_large_at) > memory_of_sizes) fleet.too_large.clear();
   for (const auto& [label, worker] : workers) review.adopt(label);
   if (news.listing) {
     for (const auto& [label, machine] : news.listing->machines) review.adopt(label);

@@ -3,6 +3,7 @@
 #include <fmt/core.h>
 
 #include <algorithm>
+#include <utility>
 
 #include "os/text.h"
 
@@ -64,6 +65,19 @@ Resources largest_for(const Fleet& fleet, const Resources& needs) {
                             limit.memory != 0 ? limit.memory : INT64_MAX, limit.gpus != 0 ? limit.gpus : task.gpus});
 }
 
+Size size_for(std::int64_t count, const Want& want) {
+  const Size task = Size::of(want.needs);
+  return {count * task.cores, count * task.memory, count * task.gpus};
+}
+
+// How many such tasks the next allocation is for.
+std::int64_t tasks_for(const Fleet& fleet, const Want& want) {
+  std::int64_t count = how_many_fit(largest_for(fleet, want.needs), want);
+  const auto is_reached = [&](const Size& refused) { return size_for(count, want).covers(refused); };
+  while (count > 1 && std::ranges::any_of(fleet.too_large, is_reached)) count = count * 3 / 4;
+  return count;
+}
+
 std::string reason_to_refuse(const Fleet& fleet, const Want& want) {
   if (want.time > longest_task(fleet)) {
     return fmt::format("starts nothing for tasks that need {}: its allocations hold none longer than {}",
@@ -85,6 +99,27 @@ void give_up_a_misfit(Fleet& fleet, const Workers& workers, const Want& want, Ti
     allocation.enter(State::stopping, now);
     return;
   }
+}
+
+// The new one is in no way smaller, so that trades cannot go in circles. It may have to queue, so half stay at work.
+void trade_a_small_one(Fleet& fleet, const Workers& workers, Want want, Time now) {
+  if (fleet.failures > 0 || std::cmp_less_equal(fleet.count(State::running), fleet.max_workers / 2)) return;
+  const auto leaving = static_cast<std::int64_t>(fleet.count(State::draining) + fleet.count(State::stopping));
+  want.slots -= leaving * tasks_for(fleet, want);
+  if (want.slots <= 0) return;
+  const Size larger = allocation_for(fleet, want).size;
+  Allocation* smallest = nullptr;
+  std::int64_t fewest = (tasks_for(fleet, want) / 2) + 1;
+  for (Allocation& allocation : fleet.allocations) {
+    const auto worker = workers.find(fleet.label(allocation));
+    if (allocation.state != State::running || worker == workers.end() || !larger.covers(allocation.size)) continue;
+    const std::int64_t count = std::max(how_many_fit(with_named(fleet, allocation.size), want),
+                                        how_many_fit(Resources(worker->second.holder().resources()), want));
+    if (count >= fewest) continue;
+    fewest = count;
+    smallest = &allocation;
+  }
+  if (smallest != nullptr) smallest->enter(State::draining, now);
 }
 
 // After a failure it tries one at a time.
@@ -133,14 +168,13 @@ void count_supply(Fleet& fleet, const Workers& workers, std::vector<Want>& wants
 }
 
 Allocation allocation_for(const Fleet& fleet, const Want& want) {
-  const std::int64_t count = how_many_fit(largest_for(fleet, want.needs), want);
-  const Size task = Size::of(want.needs);
+  const Size size = size_for(tasks_for(fleet, want), want);
   // A rented machine is as large as its type, however little waits.
   const Size least = fleet.source.kind == "command" ? fleet.largest : Size();
-  return {.serial = fleet.last_serial + 1,
-          .size = {std::max(count * task.cores, least.cores), std::max(count * task.memory, least.memory),
-                   std::max(count * task.gpus, least.gpus)},
-          .task = task};
+  return {
+      .serial = fleet.last_serial + 1,
+      .size = {std::max(size.cores, least.cores), std::max(size.memory, least.memory), std::max(size.gpus, least.gpus)},
+      .task = Size::of(want.needs)};
 }
 
 std::vector<Allocation> grow(Fleet& fleet, const Workers& workers, std::vector<Want>& wants, Time now) {
@@ -156,6 +190,7 @@ std::vector<Allocation> grow(Fleet& fleet, const Workers& workers, std::vector<W
     while (want.slots > 0 && may_submit(fleet, now)) {
       if (std::ssize(fleet.allocations) >= fleet.max_workers) {
         give_up_a_misfit(fleet, workers, want, now);
+        trade_a_small_one(fleet, workers, want, now);
         break;
       }
       Allocation allocation = allocation_for(fleet, want);

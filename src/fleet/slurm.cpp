@@ -23,16 +23,33 @@ namespace {
 using namespace std::chrono_literals;
 using bag::Resources;
 
-// A user's defaults for these tools are filters, which would hide allocations.
+// A user's defaults for two of the tools are filters, which would hide allocations. Two of sbatch's are refused
+// options.
 std::vector<std::string> without_defaults(std::vector<std::string> argv) {
   std::vector<std::string> words{"env"};
   for (char** variable = environ; *variable != nullptr; ++variable) {
     const std::string_view entry = *variable;
-    if (entry.starts_with("SQUEUE_") || entry.starts_with("SCANCEL_"))
+    if (entry.starts_with("SQUEUE_") || entry.starts_with("SCANCEL_") || entry.starts_with("SBATCH_ARRAY_INX=") ||
+        entry.starts_with("SBATCH_WAIT="))
       words.insert(words.end(), {"-u", std::string(entry.substr(0, entry.find('=')))});
   }
   if (words.size() > 1) argv.insert(argv.begin(), words.begin(), words.end());
   return argv;
+}
+
+// Slurm tells of a job that no node or limit admits in sbatch's error, or else as the reason why it is pending for
+// good.
+bool says_too_large(std::string_view words) {
+  constexpr std::array signs{"node configuration is not available",
+                             "More processors requested",
+                             "Memory required by task",
+                             "can not be satisfied",
+                             "PartitionConfig",
+                             "MaxMemPerLimit",
+                             "PerNode",
+                             "PerJob"};
+  const auto has = [&](std::string_view sign) { return words.find(sign) != std::string_view::npos; };
+  return std::ranges::any_of(signs, has) && !has("WallDuration");
 }
 
 Listing read_queue(const Outcome& outcome, const std::string& prefix) {
@@ -46,18 +63,23 @@ Listing read_queue(const Outcome& outcome, const std::string& prefix) {
     std::getline(fields >> label >> state >> std::ws, reason);
     if (!label.starts_with(prefix)) continue;
     const bool is_pending = state != "RUNNING" && state != "COMPLETING";
-    listing.machines[label] = {is_pending, is_pending && reason != "None" ? reason : ""};
+    listing.machines[label] = {is_pending, is_pending && reason != "None" ? reason : "", says_too_large(reason)};
   }
   return listing;
 }
 
 class SlurmProvider final : public Provider {
  public:
-  SlurmProvider(net::Loop& loop, Source source) : source_(std::move(source)), tools_(loop) {}
+  SlurmProvider(net::Loop& loop, Source source)
+      : source_(std::move(source)), tools_(loop, source_.directory, Duration(source_.timeout)) {}
 
   void start(const Order& order, Done done) override {
     prepared_log_path(source_, order.label);
-    run(sbatch(order), std::move(done), script(order));
+    const auto judge = [done = std::move(done)](Outcome outcome) {
+      outcome.is_too_large = says_too_large(outcome.failure);
+      done(outcome);
+    };
+    run(sbatch(order), judge, script(order));
   }
 
   void stop(const Order& order, Done done) override {
@@ -104,12 +126,7 @@ class SlurmProvider final : public Provider {
   }
 
   void run(const std::vector<std::string>& argv, Done done, std::string input = {}) {
-    tools_.run({.name = argv.front(),
-                .argv = without_defaults(argv),
-                .input = std::move(input),
-                .directory = source_.directory,
-                .timeout = Duration(source_.timeout)},
-               std::move(done));
+    tools_.run({.name = argv.front(), .argv = without_defaults(argv), .input = std::move(input)}, std::move(done));
   }
 
   Source source_;
@@ -163,11 +180,10 @@ std::optional<Duration> slurm_time_left() {
     return Time(std::chrono::seconds(*os::first_number(end))) - os::now();
   }
   net::Loop loop;
-  Tools tools(loop);
+  Tools tools(loop, {}, 30s);
   std::optional<Outcome> answer;
   tools.run({.name = "squeue",
-             .argv = without_defaults({"squeue", "--noheader", "--jobs=" + own_slurm_job(), "--format=%L"}),
-             .timeout = 30s},
+             .argv = without_defaults({"squeue", "--noheader", "--jobs=" + own_slurm_job(), "--format=%L"})},
             [&](const Outcome& outcome) { answer = outcome; });
   loop.run_until([&] { return answer.has_value(); });
   if (!answer->failure.empty()) throw Error(ErrorCode::system, answer->failure);

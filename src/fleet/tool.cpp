@@ -64,7 +64,7 @@ std::vector<char*> pointers_to(std::vector<std::string>& words) {
 }
 
 // In a session of its own, so that Ctrl-C for this process does not reach the workers that it starts.
-pid_t spawn(Invocation invocation, const os::Fd& output, const os::Fd& errors) {
+pid_t spawn(Invocation invocation, const std::string& directory, const os::Fd& output, const os::Fd& errors) {
   const os::Fd input = memory_file(invocation.input);
   std::vector<std::string> env = environment_with(invocation.env);
   posix_spawn_file_actions_t actions{};
@@ -73,7 +73,7 @@ pid_t spawn(Invocation invocation, const os::Fd& output, const os::Fd& errors) {
   ::posix_spawn_file_actions_adddup2(&actions, output.get(), STDOUT_FILENO);
   ::posix_spawn_file_actions_adddup2(&actions, errors.get(), STDERR_FILENO);
   ::posix_spawn_file_actions_addclosefrom_np(&actions, STDERR_FILENO + 1);
-  if (!invocation.directory.empty()) ::posix_spawn_file_actions_addchdir_np(&actions, invocation.directory.c_str());
+  if (!directory.empty()) ::posix_spawn_file_actions_addchdir_np(&actions, directory.c_str());
   posix_spawnattr_t attributes{};
   ::posix_spawnattr_init(&attributes);
   sigset_t signals{};
@@ -88,8 +88,7 @@ pid_t spawn(Invocation invocation, const os::Fd& output, const os::Fd& errors) {
   ::posix_spawn_file_actions_destroy(&actions);
   errno = error;
   if (error == 0) return pid;
-  os::throw_errno("Cannot run " + invocation.name +
-                  (invocation.directory.empty() ? "" : " in " + invocation.directory));
+  os::throw_errno("Cannot run " + invocation.name + (directory.empty() ? "" : " in " + directory));
 }
 
 }  // namespace
@@ -126,7 +125,8 @@ bool Tools::Run::has_ended() {
   return true;
 }
 
-Tools::Tools(net::Loop& loop) : next_look_(loop, [this] { reap(); }) {}
+Tools::Tools(net::Loop& loop, std::string directory, Duration timeout)
+    : directory_(std::move(directory)), timeout_(timeout), next_look_(loop, [this] { reap(); }) {}
 
 Tools::~Tools() {
   for (const Run& run : runs_) {
@@ -140,11 +140,11 @@ void Tools::run(const Invocation& invocation, Done done) {
   answer({}, std::move(done));
   Run& run = runs_.back();
   run.name = invocation.name;
-  run.timeout = invocation.timeout;
+  run.timeout = timeout_;
   try {
     run.output = memory_file();
     run.errors = memory_file();
-    run.pid = spawn(invocation, run.output, run.errors);
+    run.pid = spawn(invocation, directory_, run.output, run.errors);
   } catch (const Error& error) {
     run.outcome = {.failure = error.what(), .never_ran = true};
   }

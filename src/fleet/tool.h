@@ -14,15 +14,14 @@ struct Invocation {
   std::vector<std::string> argv;
   std::vector<std::string> env;  // NAME=VALUE, on top of this process's.
   std::string input;
-  std::string directory;
-  Duration timeout{};
 };
 
 struct Outcome {
   std::string failure;  // In the tool's own words. Empty if it succeeded.
   std::string output;
   bool timed_out = false;
-  bool never_ran = false;  // After any other failure it may have had its effect all the same.
+  bool never_ran = false;     // After any other failure it may have had its effect all the same.
+  bool is_too_large = false;  // A provider's verdict on a start: a smaller machine might be had.
 };
 
 using Done = std::function<void(const Outcome&)>;
@@ -30,7 +29,8 @@ using Done = std::function<void(const Outcome&)>;
 // Runs other programs, such as sbatch, without blocking the loop.
 class Tools {
  public:
-  explicit Tools(net::Loop& loop);
+  // Each starts in `directory`, unless that is empty, and is killed after `timeout`.
+  Tools(net::Loop& loop, std::string directory, Duration timeout);
   // Kills those that still run, and calls nothing.
   ~Tools();
 
@@ -43,6 +43,8 @@ class Tools {
   struct Run;
   void reap();
 
+  const std::string directory_;
+  const Duration timeout_;
   std::list<Run> runs_;
   net::Timer next_look_;
 };

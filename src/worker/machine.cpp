@@ -86,6 +86,8 @@ std::optional<std::vector<std::string>> visible_gpus(const Machine& machine) {
 
 std::int64_t usable_gpus(const Machine& machine) {
   if (const auto visible = visible_gpus(machine)) return std::ssize(*visible);
+  if (machine.variables.contains("SLURM_JOB_ID"))
+    return 0;  // It lists those that it has granted. The rest are others'.
   constexpr std::string_view prefix = "nvidia";
   std::error_code ignored;
   return std::ranges::count_if(std::filesystem::directory_iterator(machine.root + "/dev", ignored), [&](auto& entry) {

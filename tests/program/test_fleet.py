@@ -97,6 +97,21 @@ def test_an_idle_worker_that_is_too_small_makes_way(bag):
     assert the_fleet(bag)["submitted"] == 2
 
 
+def test_a_small_busy_worker_finishes_its_task_and_makes_way_for_a_large_one(bag):
+    bag.server()
+    bag("fleet", "add", "local", "--cores", 4, "--max-workers", 1)
+    bag("submit", "--name", "first", "--", "sh", "-c", f"touch begun; {await_file('on')}")
+    until((bag / "begun").exists, "the first task")
+    bag("submit", "--name", "sweep", "--range", "1..4", "--", *HELD)
+    until(lambda: [worker["state"] for worker in bag.json("workers")["workers"]] == ["draining"], "the trade")
+    bag.write("on", "")
+    await_starts(bag, 4)
+    bag.write("go", "")
+    bag("wait", "first", "sweep")
+    assert bag.results("first")[0]["attempts"] == 1
+    assert (the_fleet(bag)["submitted"], the_fleet(bag)["failures"]) == (2, 0)
+
+
 def test_a_worker_takes_no_task_that_would_outlast_it(bag):
     bag.server()
     bag("submit", "--name", "long", "--timeout", "1h", "--", "true")
@@ -109,7 +124,17 @@ def test_a_worker_takes_no_task_that_would_outlast_it(bag):
     assert bag.results("long")[0]["worker"] == "lasting"
 
 
-def test_without_a_timeout_a_worker_goes_by_what_the_jobs_tasks_have_taken(bag):
+def test_without_a_timeout_a_worker_goes_by_the_estimate(bag):
+    bag.server()
+    for name, runtime in ("long", "1h"), ("short", "1m"):
+        bag.write(f"{name}.yaml", json.dumps({"steps": {"a": {"run": "true", "runtime": runtime}}}))
+        bag("submit", f"{name}.yaml")
+    bag.worker("brief", "--time-left", "10m")
+    bag("wait", "short")
+    assert "It needs 1h00m by" in bag("why", "long", "a").stdout and bag.results("long")[0]["attempts"] == 0
+
+
+def test_without_a_timeout_or_an_estimate_a_worker_goes_by_what_the_jobs_tasks_have_taken(bag):
     bag.server()
     script = f"echo >> started; if mkdir first; then sleep 2; else {await_file('go')}; fi"
     bag("submit", "--name", "j", "--range", "1..3", "--", "sh", "-c", script)
@@ -154,6 +179,24 @@ def test_a_task_that_outlasts_every_allocation_ends_with_that_reason(bag):
     bag("wait", "j", status=1)
     assert bag.results("j")[0]["state"] == "lost"
     assert "it outlasts its allocations" in bag("why", "j", 1).stdout
+
+
+def test_failures_before_a_retry_do_not_count_as_allocations_that_ended(bag):
+    bag.server()
+    plain = bag.worker("plain")
+    script = f"test -e fixed || exit 1; echo >> started; {await_file('go')}"
+    bag("run", "--name", "j", "--retries", 0, "--", "sh", "-c", script, status=1)
+    for _ in range(2):
+        bag("retry", "j", status=1)
+    plain.stop()
+    bag.write("fixed", "")
+    retry = bag.start("retry", "j")
+    until(lambda: bag.results("j")[0]["state"] == "waiting", "the retry")
+    while not (bag / "started").exists():
+        bag("worker", "--time-left", "1500ms")
+    bag.write("go", "")
+    bag.worker("last")
+    assert retry.wait() == 0
 
 
 def test_remove_leaves_nothing_even_without_a_server(bag):

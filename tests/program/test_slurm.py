@@ -4,7 +4,7 @@ from pathlib import Path
 
 import pytest
 from fleets import HELD, await_note, await_starts, labels, the_fleet
-from harness import await_file, free_ports, until
+from harness import await_file, free_ports, lines_of, until
 from slurm import Slurm
 
 pytestmark = pytest.mark.xdist_group("slurm")
@@ -46,6 +46,32 @@ def test_a_sweep_grows_the_fleet_survives_scancel_and_leaves_the_queue_empty(bag
     bag("wait", "sweep")
     assert sum(result["attempts"] for result in bag.results("sweep")) == 8
     until(lambda: not slurm.queue() and not labels(bag), "the allocations to go")
+
+
+def test_pre_emption_and_expiry_cost_no_retry(bag, slurm):
+    bag.server("--listen", "127.0.0.1:0")
+    bag("fleet", "add", "slurm", "--max-workers", 1, "--time-limit", "10m")
+    bag("submit", "--name", "j", "--retries", 0, "--lost-retries", 0, "--", *HELD)
+    await_starts(bag, 1)
+    slurm("sbatch", "--partition=urgent", "--cpus-per-task=8", "--output=/dev/null", "--wrap=true")
+    await_starts(bag, 2)
+    (job,) = slurm("squeue", "--noheader", "--format=%i", "--partition=main", "--states=running")
+    slurm("scontrol", "update", f"JobId={job}", "EndTime=now+2")
+    until(lambda: len(lines_of(bag / "started")) == 3, "the expiry", patience=120)  # Slurm looks each half minute.
+    bag.write("go", "")
+    bag("wait", "j")
+    assert {"PREEMPTED", "TIMEOUT"} <= set(slurm("squeue", "--noheader", "--format=%T", "--states=all"))
+
+
+@pytest.mark.parametrize("cores, memory, size", [(2, "10M", "8 40M"), (1, "300M", "3 900M")], ids=["pending", "refused"])
+def test_a_size_that_no_node_has_is_cut_down_to_one_that_it_has(bag, slurm, cores, memory, size):
+    bag.server("--listen", "127.0.0.1:0")
+    bag("fleet", "add", "slurm", "--max-workers", 1, "--cores", 16)
+    bag("submit", "--name", "sweep", "--range", "1..8", "--cores", cores, "--memory", memory, "--", *HELD)
+    await_starts(bag, 1)
+    assert slurm("squeue", "--noheader", "--format=%C %m") == [size] and the_fleet(bag)["failures"] == 0
+    bag.write("go", "")
+    bag("wait", "sweep")
 
 
 def test_a_worker_learns_its_time_from_slurm_and_the_fleet_from_it(bag, slurm):

@@ -138,7 +138,7 @@ Exit list(const Arguments& arguments, Console& console) {
   std::string notes;
   for (const auto& [fleet, version] : fleets) {
     all.add(fleet_json(fleet));
-    const std::size_t running = fleet.count(State::running);
+    const std::size_t running = fleet.count(State::running) + fleet.count(State::draining);
     const std::size_t stopping = fleet.count(State::stopping);
     rows.push_back({fleet.name, fleet.source.kind, std::to_string(fleet.allocations.size() - running - stopping),
                     std::to_string(running), std::to_string(stopping),

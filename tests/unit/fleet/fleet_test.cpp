@@ -30,6 +30,7 @@ TEST(Fleet, FitsInOneValueAtItsLargest) {
   const Allocation allocation{UINT64_MAX, Allocation::State::queued, huge, huge, INT64_MAX, INT64_MAX, INT64_MAX};
   Fleet fleet{.source = {.start = std::string(settings_bytes, 'x')}};
   fleet.allocations.assign(most_workers + most_strays, allocation);
+  fleet.too_large.assign(most_too_large, huge);
   fleet.failure = fleet.tool_trouble = fleet.queue_reason = fleet.refusal = std::string(1000, 'x');
   EXPECT_LE(encode(fleet).size(), limits::value_bytes);
 }

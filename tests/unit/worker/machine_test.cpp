@@ -56,6 +56,9 @@ TEST_F(FakeMachine, HasTheGpusThatAreVisible) {
   for (const char* device : {"dev/nvidia0", "dev/nvidia1", "dev/nvidiactl", "dev/nvidia-uvm"}) write(device, "");
   EXPECT_EQ(usable_resources(machine)["gpus"], 2);
   EXPECT_EQ(gpu_ids(machine, 2), (std::vector<std::string>{"0", "1"}));
+  machine.variables["SLURM_JOB_ID"] = "7";
+  EXPECT_EQ(usable_resources(machine)["gpus"], 0);
+  machine.variables.erase("SLURM_JOB_ID");
   for (const char* none : {"", "-1", "NoDevFiles"}) {
     machine.variables["CUDA_VISIBLE_DEVICES"] = none;
     EXPECT_EQ(usable_resources(machine)["gpus"], 0) << none;
