@@ -44,8 +44,11 @@ void TokenFeed::resolve(const Tokens::Doubt& doubt, const http::Exchange& exchan
   bag_->request(std::move(request), [this, doubt, exchange, is_head, judge = std::move(judge)](pb::Reply& reply) {
     if (is_head ? !exchange.is_receiving() : !exchange.is_open()) return;
     exchange.attempt([&] {
-      if (reply.has_failure()) throw http::Refusal(503, "The bag does not answer. Nothing was changed.");
-      tokens_.settle(doubt, reply.value().value(), [&] { exchange.attempt(judge); });
+      try {
+        reply.has_failure() ? judge() : tokens_.settle(doubt, reply.value().value(), [&] { exchange.attempt(judge); });
+      } catch (const Tokens::Doubt&) {
+        throw http::Refusal(503, "The bag does not answer. Nothing was changed.");
+      }
     });
   });
 }
