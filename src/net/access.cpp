@@ -4,7 +4,6 @@
 #include <boost/json/parse.hpp>
 #include <boost/json/serialize.hpp>
 #include <fmt/format.h>
-#include <openssl/hmac.h>
 #include <sys/stat.h>
 #include <unistd.h>
 
@@ -12,6 +11,7 @@
 #include <cerrno>
 #include <cstring>
 
+#include "net/server_proof.h"
 #include "net/tcp.h"
 #include "os/file.h"
 #include "taskbag/error.h"
@@ -25,7 +25,6 @@ namespace fs = std::filesystem;
 namespace json = boost::json;
 
 constexpr std::int64_t format_version = 1;
-constexpr std::size_t key_bytes = 32;
 
 [[noreturn]] void refuse(const std::string& why) { throw Error(ErrorCode::bad_input, why); }
 
@@ -49,7 +48,15 @@ std::string_view text_of(const json::value& value) {
   return value.is_string() ? value.get_string() : std::string_view();
 }
 
-// No message quotes a value that could be the key.
+std::string key_in(json::object& fields, std::string_view name) {
+  const std::string_view digits = text_of(fields[name]);
+  if (digits.size() != 2 * key_bytes || digits.find_first_not_of("0123456789abcdefABCDEF") != std::string_view::npos) {
+    refuse(fmt::format(R"(Its "{}" must be {} hexadecimal digits.)", name, 2 * key_bytes));
+  }
+  return boost::algorithm::unhex(std::string(digits));
+}
+
+// No message quotes a value that could be the key. Throws `denied` for a newer format.
 Access parse(std::string_view text) {
   constexpr std::string_view byte_order_mark = "\xEF\xBB\xBF";
   if (text.starts_with(byte_order_mark)) text.remove_prefix(byte_order_mark.size());
@@ -57,19 +64,19 @@ Access parse(std::string_view text) {
   json::value document = json::parse(text, error);
   if (error || !document.is_object()) refuse("It is not a JSON object in UTF-8.");
   json::object& fields = document.get_object();
-  if (!fields["format"].is_int64()) refuse(R"(It has no number for "format".)");
-  if (fields["format"] != format_version) {
-    refuse(fmt::format("It has format {}, and this release reads {}.", fields["format"].get_int64(), format_version));
+  const std::int64_t* format = fields["format"].if_int64();
+  if (format == nullptr || *format < 1) refuse(R"(It has no number for "format".)");
+  if (*format > format_version) {
+    throw Error(ErrorCode::denied,
+                fmt::format("has format {}, and this taskbag reads formats up to {}. Use a newer taskbag.", *format,
+                            format_version));
   }
   Access access;
   const auto* const scope = std::ranges::find(all_scopes, text_of(fields["scope"]), scope_name);
   if (scope == all_scopes.end()) refuse(R"(Its "scope" must be "admin", "worker" or "read".)");
   access.scope = *scope;
-  const std::string_view key = text_of(fields["key"]);
-  if (key.size() != 2 * key_bytes || key.find_first_not_of("0123456789abcdefABCDEF") != std::string_view::npos) {
-    refuse(fmt::format(R"(Its "key" must be {} hexadecimal digits.)", 2 * key_bytes));
-  }
-  boost::algorithm::unhex(key.begin(), key.end(), std::back_inserter(access.key));
+  access.key = key_in(fields, "key");
+  if (access.scope != pb::ADMIN) access.key += key_in(fields, "server");
   const json::array* addresses = fields["addresses"].if_array();
   if (addresses == nullptr || addresses->empty() || addresses->size() > limits::addresses) {
     refuse(fmt::format(R"(Its "addresses" must be a list of 1 to {} of HOST:PORT.)", limits::addresses));
@@ -86,16 +93,9 @@ std::string new_key() {
   return key;
 }
 
+// A narrower key is the secret that its holders share, and then the public key by which they know the server.
 std::string key_for(pb::Scope scope, const std::string& admin_key) {
-  if (scope == pb::ADMIN) return admin_key;
-  const std::string label = fmt::format("taskbag {} key", scope_name(scope));
-  std::string key(key_bytes, '\0');
-  if (::HMAC(::EVP_sha256(), admin_key.data(), static_cast<int>(admin_key.size()),
-             reinterpret_cast<const unsigned char*>(label.data()), label.size(),
-             reinterpret_cast<unsigned char*>(key.data()), nullptr) == nullptr) {
-    throw Error(ErrorCode::system, "OpenSSL cannot provide HMAC-SHA256.");
-  }
-  return key;
+  return scope == pb::ADMIN ? admin_key : derived_key(scope_name(scope), admin_key) + public_server_key(admin_key);
 }
 
 std::string_view scope_name(pb::Scope scope) {
@@ -111,6 +111,7 @@ Access read_access(const fs::path& file) {
   try {
     return parse(text);
   } catch (const Error& error) {
+    if (error.code() == ErrorCode::denied) refuse(fmt::format("The access file {} {}", file.string(), error.what()));
     refuse(
         fmt::format("The access file {} is malformed. {} Copy it from the server again.", file.string(), error.what()));
   }
@@ -120,9 +121,12 @@ void write_access(const fs::path& directory, const Access& admin) {
   const std::string addresses = json::serialize(json::array(admin.addresses.begin(), admin.addresses.end()));
   for (const pb::Scope scope : all_scopes) {
     const fs::path file = access_path(directory, scope);
-    const std::string text = fmt::format(
-        "{{\n  \"format\": {},\n  \"scope\": \"{}\",\n  \"addresses\": {},\n  \"key\": \"{}\"\n}}\n", format_version,
-        scope_name(scope), addresses, boost::algorithm::hex_lower(key_for(scope, admin.key)));
+    const std::string key = boost::algorithm::hex_lower(key_for(scope, admin.key));
+    const std::string server =
+        scope == pb::ADMIN ? "" : fmt::format("  \"server\": \"{}\",\n", key.substr(2 * key_bytes));
+    const std::string text =
+        fmt::format("{{\n  \"format\": {},\n  \"scope\": \"{}\",\n  \"addresses\": {},\n{}  \"key\": \"{}\"\n}}\n",
+                    format_version, scope_name(scope), addresses, server, key.substr(0, 2 * key_bytes));
     // A server must be able to start again on a full disk.
     std::error_code ignored;
     const bool is_private = fs::status(file, ignored).permissions() == (fs::perms::owner_read | fs::perms::owner_write);

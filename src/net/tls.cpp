@@ -6,6 +6,7 @@
 #include <array>
 
 #include "net/access.h"
+#include "net/server_proof.h"
 #include "taskbag/error.h"
 #include "taskbag/limits.h"
 
@@ -16,6 +17,7 @@ struct Tls::State {
   std::string key;
   pb::Scope scope = pb::READ;
   std::string identity;
+  std::string proof;  // At a client: what has come of the server's.
   bool is_proven = false;
   std::string_view fault;
   std::string waiting;
@@ -58,7 +60,7 @@ int offer_key(SSL* ssl, const EVP_MD* /*digest*/, const unsigned char** identity
   const State& state = state_of(ssl);
   *identity = reinterpret_cast<const unsigned char*>(state.identity.data());
   *size = state.identity.size();
-  *session = session_with(ssl, state.key);
+  *session = session_with(ssl, state.key.substr(0, key_bytes));
   return *session != nullptr ? 1 : 0;
 }
 
@@ -68,10 +70,28 @@ int find_key(SSL* ssl, const unsigned char* identity, std::size_t size, SSL_SESS
   for (const pb::Scope scope : all_scopes) {
     if (identity_of(scope) != std::string_view(reinterpret_cast<const char*>(identity), size)) continue;
     state.scope = scope;
-    *session = session_with(ssl, key_for(scope, state.key));
+    *session = session_with(ssl, scope == pb::ADMIN ? state.key : derived_key(scope_name(scope), state.key));
     return *session != nullptr ? 1 : 0;
   }
   return 0;
+}
+
+// The same at both ends, and on no other connection: the channel binding of RFC 9266.
+std::string binding_of(SSL* ssl) {
+  constexpr std::string_view label = "EXPORTER-Channel-Binding";
+  std::string binding(key_bytes, '\0');
+  expect(::SSL_export_keying_material(ssl, reinterpret_cast<unsigned char*>(binding.data()), binding.size(),
+                                      label.data(), label.size(), nullptr, 0, 0) == 1);
+  return binding;
+}
+
+// Returns as SSL_read_ex() does, with 1 once the proof is whole.
+int read_proof(State& state) {
+  std::array<char, proof_bytes> bytes{};
+  for (std::size_t got = 0; state.proof.size() < proof_bytes; state.proof.append(bytes.data(), got)) {
+    if (::SSL_read_ex(state.ssl.get(), bytes.data(), proof_bytes - state.proof.size(), &got) != 1) return 0;
+  }
+  return 1;
 }
 
 int take_received(BIO* bio, char* buffer, int size) {
@@ -187,13 +207,22 @@ bool Tls::shake_hands(std::string& wire) {
   State& state = *state_;
   const std::size_t offered = state.received->size();
   ::ERR_clear_error();
-  const int result = ::SSL_do_handshake(state.ssl.get());
+  int result = ::SSL_do_handshake(state.ssl.get());
+  const bool awaits_proof = state.scope != pb::ADMIN && ::SSL_is_server(state.ssl.get()) == 0;
+  if (result == 1 && awaits_proof) result = read_proof(state);
   state.handshake_bytes += offered - state.received->size();
   if (result != 1) note_failure(result);
   if (state.handshake_bytes > limits::hello_bytes || (result == 1 && ::SSL_session_reused(state.ssl.get()) != 1)) {
     state.fault = unproven;
   }
   if (result != 1 || !state.fault.empty()) return false;
+  if (awaits_proof && !proves_server(state.proof, binding_of(state.ssl.get()), state.key.substr(key_bytes))) {
+    state.fault = "did not prove that it is the bag's server";
+    return false;
+  }
+  if (!awaits_proof && state.scope != pb::ADMIN) {
+    state.waiting.insert(0, server_proof(binding_of(state.ssl.get()), state.key));
+  }
   state.is_proven = true;
   encrypt(std::exchange(state.waiting, {}), wire);
   return true;

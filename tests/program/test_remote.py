@@ -116,6 +116,13 @@ def test_a_wrong_key_gets_nothing(bag, name, changes):
     assert bag.queues() == {}
 
 
+def test_a_narrow_key_trusts_only_the_server_that_its_file_names(bag):
+    serve(bag)
+    stranger = changed(bag, WORKER, server=fields(bag, READ)["key"])
+    assert "did not prove that it is the bag's server" in bag("worker", "--access", stranger, status=3).stderr
+    assert '"server" must be' in bag("worker", "--access", changed(bag, WORKER, server=None), status=2).stderr
+
+
 def test_narrow_keys_do_only_their_part(bag):
     serve(bag)
     bag("put", "q", "kept")
@@ -129,7 +136,7 @@ def test_narrow_keys_do_only_their_part(bag):
 
 
 @pytest.mark.parametrize("changes, complaint", [
-    ({"format": 2}, "format 2"),
+    ({"format": 2}, "has format 2, and this taskbag reads formats up to 1"),
     ({"key": "abc"}, '"key"'),
     ({"scope": None}, '"scope"'),
     ({"addresses": []}, '"addresses"'),

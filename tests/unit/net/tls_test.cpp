@@ -5,6 +5,7 @@
 #include <array>
 
 #include "net/access.h"
+#include "net/server_proof.h"
 #include "scratch.h"
 
 namespace taskbag::net {
@@ -38,7 +39,8 @@ void converse(End& client, End& server, std::size_t piece = 4096) {
 TEST(Tls, CarriesTextBothWaysWhereverTheStreamIsSplit) {
   for (const std::size_t piece : {1, 7, 4096}) {
     const std::string key = new_key();
-    End client{Tls::client(key, pb::ADMIN)};
+    const pb::Scope scope = piece == 7 ? pb::ADMIN : pb::WORK;
+    End client{Tls::client(key_for(scope, key), scope)};
     End server{Tls::server(key)};
     const std::string text(40'000, 'x');
     client.say(text);
@@ -63,6 +65,25 @@ TEST(Tls, AKeyProvesItsOwnScopeAndNoOther) {
       EXPECT_EQ(client.tls->fault(), held == claimed ? "" : "refused the key");
     }
   }
+}
+
+TEST(Tls, AnotherHolderOfANarrowKeyCannotPoseAsTheServer) {
+  // This server has the secret that the client has, but not the key that the client knows its server by.
+  const std::string key = new_key();
+  End client{Tls::client(key_for(pb::WORK, key).substr(0, key_bytes) + public_server_key(new_key()), pb::WORK)};
+  End server{Tls::server(key)};
+  client.say("secret");
+  server.say("run this");
+  converse(client, server);
+  EXPECT_EQ(server.tls->proven_scope(), pb::WORK);
+  EXPECT_EQ(client.heard + server.heard, "");
+  EXPECT_THAT(client.tls->fault(), testing::HasSubstr("the bag's server"));
+}
+
+TEST(ServerProof, HoldsOnlyOnItsOwnConnection) {
+  const std::string key = new_key();
+  EXPECT_TRUE(proves_server(server_proof("one", key), "one", public_server_key(key)));
+  EXPECT_FALSE(proves_server(server_proof("one", key), "another", public_server_key(key)));
 }
 
 TEST(Tls, ARecordedConversationCannotBePlayedAgain) {
@@ -101,7 +122,8 @@ TEST(Access, IsReadAsItWasWrittenWithAKeyForEachScope) {
     const Access access = read_access(access_path(scratch.path(), scope));
     EXPECT_EQ(access.addresses, admin.addresses);
     EXPECT_EQ(access.scope, scope);
-    EXPECT_EQ(access.key == admin.key, scope == pb::ADMIN);
+    EXPECT_EQ(access.key, key_for(scope, admin.key));
+    EXPECT_EQ(access.key.starts_with(admin.key), scope == pb::ADMIN);
   }
 }
 
