@@ -68,7 +68,9 @@ BackupService::Backup BackupService::begin() {
 void BackupService::take(Backup& backup, const bag::Job& job) {
   backup.taken.add(bag::Range::of(number(job.id())));
   backup.totals.set_jobs(backup.taken.size());
+  // The command has fetched what those hold before it asked for the backup.
   if (std::ranges::any_of(job.log_nodes(), [&](const std::string& node) { return node != context_.options.node; })) {
+    backup.logged.add(bag::Range::of(number(job.id())));
     backup.totals.set_jobs_logged_elsewhere(backup.totals.jobs_logged_elsewhere() + 1);
   }
   const std::uint64_t size = logs_.size(job.id());

@@ -108,8 +108,9 @@ void RestoreService::take(pb::BackupEntry entry, pb::Record::Restore& live) {
       break;
     case pb::BackupEntry::kOutput:
       // A node that fell during an earlier restore still has what it wrote then.
-      if (std::exchange(restore_->logging, JobId{entry.job()}) != JobId{entry.job()}) logs_.remove(restore_->logging);
-      logs_.append(restore_->logging, entry.output());
+      if (!restore_->logged.contains(entry.job())) logs_.remove(JobId{entry.job()});
+      restore_->logged.add(bag::Range::of(entry.job()));
+      logs_.append(JobId{entry.job()}, entry.output());
       break;
     default:
       adopt(*entry.mutable_live(), here);
@@ -130,6 +131,10 @@ void RestoreService::commit() {
   archive_.sync();
   record(pb::Record::Restore::COMMIT);
   for (const ClientId holder : restore_->holders) roster_.evict(holder);
+  // A job can be forgotten between the reading of its output and the start of the backup.
+  for (const JobId job : logs_.jobs()) {
+    if (context_.bag().forgotten_jobs().contains(number(job))) logs_.remove(job);
+  }
   restore_.reset();
   silence_.cancel();
 }

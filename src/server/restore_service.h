@@ -33,7 +33,7 @@ class RestoreService {
     std::string undecoded;
     std::uint64_t live_bytes = 0;
     std::vector<ClientId> holders;
-    JobId logging{};    // The job whose output came last.
+    bag::IdSet logged;  // The jobs of which output has come.
     std::string chunk;  // These two are of the archived job that is coming in.
     std::uint32_t chunks = 0;
   };

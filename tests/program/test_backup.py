@@ -43,7 +43,7 @@ def test_everything_comes_back(any_bag):
     bag("put", "q", "low")
     bag("put", "q", "--priority", 1, input="x" * 16 * MB)
     bag("put", "stale", "--expires", 1, "never")
-    assert bag.json("backup", "saved") == {"jobs": 41, "queues": 2, "jobs_logged_elsewhere": 0}
+    assert bag.json("backup", "saved") == {"jobs": 41, "queues": 2, "lacks_output": False}
     assert stat.S_IMODE((bag / "saved").stat().st_mode) == 0o600 and not (bag / "saved.partial").exists()
 
     bag("restore", "--dir", "new", "saved")
@@ -167,7 +167,7 @@ def test_a_bag_moves_into_a_cluster_and_back(bag, cluster):
     cluster.init().start()
     bag("restore", "saved")
     cluster.verify()
-    assert bag.json("backup", "again") == {"jobs": 41, "queues": 1, "jobs_logged_elsewhere": 0}
+    assert bag.json("backup", "again") == {"jobs": 41, "queues": 1, "lacks_output": False}
     bag("cluster", "transfer", cluster.followers()[0])
     assert view(bag, cluster.root) == before
     bag("restore", "--dir", "back", "again")

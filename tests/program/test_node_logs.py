@@ -8,6 +8,11 @@ def logs_on(cluster, name):
     return sorted(path.name for path in (cluster.root / name).glob("logs/*"))
 
 
+def restored_log(bag, backup):
+    bag("restore", "--dir", f"{backup}.bag", backup)
+    return bag("log", "--dir", f"{backup}.bag", "j").stdout
+
+
 def test_output_is_whole_across_failovers_and_forgotten_everywhere(bag, cluster):
     cluster.init().start()
     bag.worker("w")
@@ -30,12 +35,16 @@ def test_output_is_whole_across_failovers_and_forgotten_everywhere(bag, cluster)
     assert (run.wait(), run.stdout) == (0, "one\ntwo\nthree\n")
     follower.wait()
     assert follower.stdout == bag("log", "j").stdout == "one\ntwo\nthree\n"
-    assert bag.json("backup", "saved")["jobs_logged_elsewhere"] == 1
+    assert not bag.json("backup", "saved")["lacks_output"]
+    assert restored_log(bag, "saved") == "one\ntwo\nthree\n"
 
     (second,) = [name for name in cluster.followers() if logs_on(cluster, name)]
     cluster.servers[second].signal(signal.SIGSTOP)
     assert bag("log", "j", status=3).stdout.endswith("three\n")
     cluster.kill(second)
+    partial = bag("backup", "partial", "--json")
+    assert '"lacks_output": true' in partial.stdout and f"node {second} holds a part of it" in partial.stderr
+    assert restored_log(bag, "partial").endswith("three\n")
     bag("forget", "j")
     assert logs_on(cluster, second) == ["1.log"]
     cluster.start(second)
@@ -53,6 +62,9 @@ def test_the_tasks_of_a_job_come_in_order_from_several_nodes(bag, cluster):
     bag("retry", "j")
     bag("wait", "j")
     assert bag("log", "j").stdout.split() == [str(number) for number in range(100_000, 500_000)]
+    bag("backup", "saved")
+    assert restored_log(bag, "saved") == bag("log", "j").stdout
+    assert bag("log", "--all", "--dir", "saved.bag", "j").stdout == bag("log", "--all", "j").stdout
 
     cluster.stop(first)
     (cluster.root / first / "logs/1.log").unlink()
