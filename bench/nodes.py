@@ -11,6 +11,7 @@ from pathlib import Path
 from typing import Any
 
 from .bag import load_command
+from .members import members_under
 from .places import TASKBAG, scratch
 from .ports import LOOPBACK, free_ports
 from .process import Argument, Failure, Process, output_of, wait_for
@@ -35,12 +36,8 @@ class Node:
         self.server = self._start()
 
     def member_pid(self) -> int:
-        """A member that has outlived a server is not the child of the next, so it is known by its directory."""
-        option = os.fsencode(f"\0--data-dir={self._directory}/")
-        for file in Path("/proc").glob("[0-9]*/cmdline"):
-            with suppress(OSError):
-                if option in file.read_bytes():
-                    return int(file.parent.name)
+        for pid in members_under(self._directory):
+            return pid
         raise Failure(f"{self.name} has no etcd member\n{self.server.stderr()}")
 
     def member_metric(self, name: str) -> float:

@@ -5,27 +5,23 @@ import shutil
 import signal
 import ssl
 import subprocess
-import time
+import sys
 import urllib.request
 from contextlib import suppress
+from functools import partial
 from pathlib import Path
 
 from network import PORT, address
 
+TESTS = Path(__file__).resolve().parents[1]
+sys.path += [str(TESTS / "program"), str(TESTS.parent)]
+
+import harness  # noqa: E402
+
+from bench.members import members_under  # noqa: E402
+
 PATIENCE = 90  # Seconds. Only a failing run waits this long.
-
-
-class Stuck(Exception):
-    pass
-
-
-def until(condition, what):
-    deadline = time.monotonic() + PATIENCE
-    while not (value := condition()):
-        if time.monotonic() > deadline:
-            raise Stuck(f"gave up waiting for {what}")
-        time.sleep(0.05)
-    return value
+until = partial(harness.until, patience=PATIENCE)
 
 
 class Node:
@@ -50,23 +46,14 @@ class Node:
         self.server.wait(PATIENCE)
         self.server = None
 
-    def members(self):
-        """This program has a process namespace of its own, so it sees only what it has started."""
-        found = []
-        for process in Path("/proc").glob("[0-9]*"):
-            with suppress(OSError):
-                if f"--data-dir={self.directory}/".encode() in (process / "cmdline").read_bytes():
-                    found.append(int(process.name))
-        return found
-
     def signal_member(self, number):
-        for pid in self.members():
+        for pid in members_under(self.directory):
             with suppress(ProcessLookupError):
                 os.kill(pid, number)
 
     def wipe(self):
         self.end()
-        until(lambda: self.signal_member(signal.SIGKILL) or not self.members(), "etcd to die")
+        until(lambda: self.signal_member(signal.SIGKILL) or not members_under(self.directory), "etcd to die")
         for data in self.directory / "etcd", self.directory / "logs":
             shutil.rmtree(data, ignore_errors=True)
 

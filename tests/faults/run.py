@@ -16,7 +16,7 @@ from faults import FAULTS
 from history import History, violations
 from load import Load
 from network import Network
-from nodes import Cluster, Stuck, until
+from nodes import Cluster, until
 
 UNSHARE = ["unshare", "--map-root-user", "--net", "--mount", "--pid", "--fork", "--kill-child", "--mount-proc"]
 
@@ -69,7 +69,7 @@ class Run:
             self.note_digests()
             self.load.collect()
             self.restart_servers()
-        except Stuck as stuck:
+        except AssertionError as stuck:
             self.history.add("stuck", why=str(stuck))
 
     def note_digests(self):

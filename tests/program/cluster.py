@@ -1,14 +1,16 @@
 """Replicated servers on loopback. Every etcd that a test causes is ended with it."""
 import contextlib
+import http.client
 import json
 import os
 import random
 import shutil
 import signal
 import socket
-from pathlib import Path
 
-from harness import TASKBAG, is_alive, until
+from harness import PATIENCE, TASKBAG, is_alive, until
+
+from bench.members import members_under
 
 ETCD = os.environ.get("TASKBAG_ETCD") or shutil.which("etcd") or TASKBAG.parent / "etcd/usr/bin/etcd"
 PORTS = range(20001, 32000, 3)  # Below those that the kernel gives to outgoing connections.
@@ -34,14 +36,13 @@ class Ports:
         self._claims.close()
 
 
-def members_under(directory):
-    """The pids of the etcd processes whose data is under a directory."""
-    pids = []
-    for process in Path("/proc").glob("[0-9]*"):
-        with contextlib.suppress(OSError):
-            if f"\0--data-dir={directory.resolve()}/".encode() in (process / "cmdline").read_bytes():
-                pids.append(int(process.name))
-    return pids
+def ask_etcd(port, method, **fields):
+    """A call of its key-value service, with bytes in base64."""
+    with contextlib.closing(http.client.HTTPConnection("127.0.0.1", port, timeout=PATIENCE)) as connection:
+        connection.request("POST", f"/v3/kv/{method}", json.dumps(fields))
+        reply = connection.getresponse()
+        assert reply.status == 200, reply.read()
+        return json.load(reply)
 
 
 def kill_and_await(pid):
@@ -62,6 +63,15 @@ class Cluster:
 
     def new_address(self):
         return f"127.0.0.1:{self.ports.take()}"
+
+    def start_own_etcd(self, port=None):
+        """One that is no node's member, for --etcd. Returns its port."""
+        port = port or self.ports.take()
+        url = f"http://127.0.0.1:{port}"
+        self.bag.spawn(ETCD, f"--data-dir={self.root.resolve()}/theirs", "--listen-client-urls", url,
+                       "--advertise-client-urls", url, "--listen-peer-urls", f"http://127.0.0.1:{port + 1}")
+        until(lambda: socket.socket().connect_ex(("127.0.0.1", port)) == 0, "etcd")
+        return port
 
     def init(self, count=3, addresses=None):
         self.bag("cluster", "init", *(addresses or [self.new_address() for _ in range(count)]))
