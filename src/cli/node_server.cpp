@@ -10,6 +10,7 @@
 #include "cluster/node.h"
 #include "fleet/keeper.h"
 #include "net/access.h"
+#include "net/loopback.h"
 #include "os/text.h"
 #include "taskbag/limits.h"
 #include "view/layout.h"
@@ -23,8 +24,23 @@ using cluster::Config;
 
 void refuse_etcd_settings(const Arguments& arguments) {
   if (arguments.has("--etcd")) return;
-  arguments.refuse_any({"--name", "--etcd-prefix", "--etcd-quota", "--etcd-ca", "--etcd-cert", "--etcd-key"},
-                       "goes only with --etcd.");
+  arguments.refuse_any(
+      {"--name", "--etcd-prefix", "--etcd-quota", "--etcd-ca", "--etcd-cert", "--etcd-key", "--etcd-open"},
+      "goes only with --etcd.");
+}
+
+bool is_open(const etcd::Place& place, const std::string& url) {
+  return !url.starts_with("https:") || place.tls.certificate.empty();
+}
+
+// etcd holds the bag's key, with which anyone can run commands on the workers.
+void check_url(const Arguments& arguments, const etcd::Place& place, const std::string& url) {
+  const std::string host = etcd::host_in(url);
+  if (!is_open(place, url) || arguments.has("--etcd-open") || net::is_loopback(host)) return;
+  refuse(
+      "Whoever reaches {} could read the bag's key, and run commands on its workers. Use https with --etcd-cert and "
+      "--etcd-key, or give --etcd-open if the network keeps others out.",
+      url);
 }
 
 etcd::Place chosen_place(const Arguments& arguments) {
@@ -37,7 +53,7 @@ etcd::Place chosen_place(const Arguments& arguments) {
   if (arguments.has("--etcd-cert") != arguments.has("--etcd-key")) refuse("Give both --etcd-cert and --etcd-key.");
   etcd::Place place{.tls = {file("--etcd-ca"), file("--etcd-cert"), file("--etcd-key")}};
   boost::split(place.urls, arguments.text("--etcd"), [](char letter) { return letter == ','; });
-  for (const std::string& url : place.urls) etcd::check_url(url);
+  for (const std::string& url : place.urls) check_url(arguments, place, url);
   place.prefix = arguments.text("--etcd-prefix", place.prefix);
   if (!place.prefix.ends_with('/')) place.prefix += '/';  // Or one bag's keys could be among another's.
   place.quota = arguments.size("--etcd-quota").value_or(place.quota);
@@ -145,20 +161,29 @@ class Course {
 cluster::NodeOptions options_for(const Config& config, server::Options options, Course& course) {
   options.node = config.self.name();
   options.listen.reset();
-  const auto on_nodes = [kept = config, &course, notice = options.on_notice](const cluster::Nodes& nodes) mutable {
-    if (!cluster::includes(nodes, kept.self)) course.on_removed();
+  const auto kept = std::make_shared<Config>(config);
+  const auto record = [notice = options.on_notice](const std::function<void()>& write) {
     try {
-      cluster::record_nodes(kept, nodes);
-    } catch (const Error& error) {  // The list in etcd is the one that counts.
+      write();
+    } catch (const Error& error) {  // A node must serve on a full disk too, and what is in etcd counts.
       notice(error.what());
     }
+  };
+  const auto on_ready = [=, &course] {
+    if (!std::exchange(kept->founders, {}).empty()) record([&] { cluster::write_config(*kept); });
+    course.on_leader();
+  };
+  const auto on_nodes = [=, &course](const cluster::Nodes& nodes) {
+    if (!cluster::includes(nodes, kept->self)) course.on_removed();
+    record([&] { cluster::record_nodes(*kept, nodes); });
   };
   return {.server = std::move(options),
           .key = net::read_access(net::access_path(config.directory)).key,
           .nodes = config.nodes,
+          .is_founded = !config.external && config.founders.empty(),
           .etcd = config.place(),
           .etcd_urls = [config](const cluster::Nodes& nodes) { return config.etcd_urls(nodes); },
-          .on_ready = [&course] { course.on_leader(); },
+          .on_ready = on_ready,
           .on_nodes = on_nodes};
 }
 
@@ -177,7 +202,8 @@ std::vector<Option> node_options() {
           {"--etcd-quota", "SIZE", "That etcd's --quota-backend-bytes (default: 2G)"},
           {"--etcd-ca", "FILE", "The authority that etcd's certificates come from"},
           {"--etcd-cert", "FILE", "A certificate to show to etcd"},
-          {"--etcd-key", "FILE", "Its key"}};
+          {"--etcd-key", "FILE", "Its key"},
+          {"--etcd-open", "", "Allow an etcd beyond loopback without https or --etcd-cert"}};
 }
 
 bool is_node(const Arguments& arguments) {
@@ -196,6 +222,9 @@ Exit run_node(const Arguments& arguments, Console& console, const server::Option
   Config config = stored && !arguments.has("--etcd") ? *stored : chosen_config(arguments, stored);
   net::Endpoint endpoint = listening_endpoint(arguments, config);
   const os::Fd claim = server::claim_for_daemon(config.directory);
+  if (config.external && is_open(*config.external, config.external->urls.front())) {
+    console.notice("its etcd asks for no certificate, so every user who can reach that has the bag's key.");
+  }
   if (arguments.has("--etcd")) {
     net::listen_on(endpoint);  // An address that it cannot have must not get into the list.
     cluster::enlist(config, stored, options.on_notice);

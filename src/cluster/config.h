@@ -22,7 +22,7 @@ struct Config {
   Nodes nodes;    // As last seen in etcd.
   // Where the nodes run etcd themselves:
   std::string token;
-  Nodes founders;  // Those that `cluster init` named. Empty for a node that came later.
+  Nodes founders;  // Those that `cluster init` named. Empty in a node that knows the cluster to be founded.
   // Where they use someone else's:
   std::optional<etcd::Place> external;
 

@@ -3,12 +3,12 @@
 #include <fcntl.h>
 #include <fmt/format.h>
 #include <poll.h>
-#include <sys/socket.h>
 
 #include <algorithm>
 
 #include "cluster/certificates.h"
 #include "cluster/membership.h"
+#include "cluster/survey.h"
 #include "os/clock.h"
 #include "taskbag/error.h"
 
@@ -36,29 +36,33 @@ void mark_started(const fs::path& directory) {
   os::sync_directory(directory);
 }
 
-bool becomes(const os::Fd& socket, short event) {
-  pollfd watched{.fd = socket.get(), .events = event};
-  return ::poll(&watched, 1, patience / 1ms) == 1 && (watched.revents & (event | POLLERR)) == event;
-}
-
-// Empty if nothing listens there.
-os::Fd connect_to(const net::Endpoint& endpoint) {
+bool is_listening(const net::Endpoint& endpoint) {
   try {
-    os::Fd socket = net::start_connecting(endpoint);
-    return becomes(socket, POLLOUT) ? std::move(socket) : os::Fd();
+    const os::Fd socket = net::start_connecting(endpoint);
+    pollfd watched{.fd = socket.get(), .events = POLLOUT};
+    return ::poll(&watched, 1, patience / 1ms) == 1 && (watched.revents & (POLLOUT | POLLERR)) == POLLOUT;
   } catch (const Error&) {
-    return {};
+    return false;
   }
 }
 
-bool is_listening(const net::Endpoint& endpoint) { return static_cast<bool>(connect_to(endpoint)); }
+// What the other nodes' servers say about the cluster's past.
+struct Testimony {
+  std::size_t fresh_nodes = 0;
+  bool is_founded = false;
+};
 
-// Whether its member answers peers, or its server runs without one. A member listens long before it has read its log,
-// but only then does it hang up on someone who has nothing to say.
-bool is_up(const pb::Node& node) {
-  const bool has_server = is_listening(net::Endpoint::parse(node.address()));
-  const os::Fd member = connect_to(member_endpoint(node, Port::peer));
-  return member ? ::shutdown(member.get(), SHUT_WR) == 0 && becomes(member, POLLIN) : has_server;
+Testimony ask_others(const Config& config) {
+  Survey survey(net::read_access(net::access_path(config.directory)), config.nodes);
+  survey.await([&] { return survey.knows_all(); }, patience);
+  Testimony testimony;
+  for (const pb::Node& node : survey.nodes()) {
+    const pb::NodeStatus* status = is_same(node, config.self) ? nullptr : survey.status_of(node);
+    if (status == nullptr) continue;
+    testimony.fresh_nodes += status->etcd_term() == 0 ? 1 : 0;
+    testimony.is_founded |= status->etcd_term() != 0;
+  }
+  return testimony;
 }
 
 std::vector<std::string> etcd_options(const Config& config, const std::string& address) {
@@ -75,8 +79,8 @@ std::vector<std::string> etcd_options(const Config& config, const std::string& a
       // etcd's own check would keep a wiped member out while any other is down. Membership makes the one that matters.
       "--strict-reconfig-check=false", "--pre-vote", "--heartbeat-interval=40", "--election-timeout=400",
       "--snapshot-count=500", "--max-wals=2", "--max-snapshots=2",
-      fmt::format("--quota-backend-bytes={}", member_quota), "--enable-v2=false", "--enable-grpc-gateway=false",
-      "--logger=zap", "--log-outputs=stderr", "--log-level=warn"};
+      fmt::format("--quota-backend-bytes={}", member_quota), "--enable-grpc-gateway=false", "--logger=zap",
+      "--log-outputs=stderr", "--log-level=warn"};
   const etcd::TlsFiles tls = tls_files(config.directory);
   for (const std::string side : {"--", "--peer-"}) {
     options.insert(options.end(),
@@ -200,20 +204,22 @@ Duration Member::mourn() {
 
 void Member::start() {
   if (has_data()) return launch("existing", peers_text({config_.self}));
-  const auto may_found = [&] { return !has_had_member(config_.directory) && !config_.founders.empty(); };
-  // A founder that knows of no past may be a fresh copy of one that has. Only the others can tell, and etcd asks those
-  // that are up as it starts, so it never starts alone.
-  const auto is_witness = [&](const pb::Node& node) { return !is_same(node, config_.self) && is_up(node); };
-  const auto has_member = [&](const pb::Node& node) { return is_listening(member_endpoint(node, Port::client)); };
-  if (may_found() && config_.nodes.size() > 1 && std::ranges::none_of(config_.nodes, is_witness)) return;
-  const std::size_t too_few = may_found() ? config_.nodes.size() / 2 : 0;
-  if (std::cmp_greater(std::ranges::count_if(config_.nodes, has_member), too_few) && join()) return;
-  if (may_found()) return launch("new", peers_text(config_.founders));
-  if (has_had_member(config_.directory)) {
-    say_once(
-        "its etcd data is gone, so it must not vote as before. It joins anew once a majority of the nodes is up "
-        "without it.");
+  const std::size_t half = config_.nodes.size() / 2;
+  const bool knows_no_past = !has_had_member(config_.directory) && !config_.founders.empty();
+  // Such a node may be a fresh copy of one that has voted. etcd's own check for that believes the first member that
+  // answers, which may not have replayed its log yet, or may have been down while this one ran. So a cluster is founded
+  // only by a majority of which none has ever seen it work. After that, only a majority can tell who has voted.
+  if (knows_no_past) {
+    const Testimony others = half == 0 ? Testimony() : ask_others(config_);
+    if (!others.is_founded && others.fresh_nodes >= half) launch("new", peers_text(config_.founders));
+    if (!others.is_founded) return;
   }
+  const auto has_member = [&](const pb::Node& node) { return is_listening(member_endpoint(node, Port::client)); };
+  if (std::cmp_greater(std::ranges::count_if(config_.nodes, has_member), knows_no_past ? half : 0) && join()) return;
+  say_once(fmt::format("{}, so it must not vote as before. It joins once a majority of the nodes is up without it.",
+                       has_had_member(config_.directory)
+                           ? "its etcd data is gone"
+                           : "the cluster has run, and it may be a copy of a node that did"));
 }
 
 // False if no majority answers.

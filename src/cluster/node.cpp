@@ -68,6 +68,8 @@ struct Node::State {
     };
     options.server.logs = &logs.files();
     status.set_name(options.server.node);
+    // The lowest term there is. A node that wants to found the cluster takes any term for a sign that it is too late.
+    if (options.is_founded) status.set_etcd_term(1);
     status.set_trouble("It has not heard from a majority of etcd's members yet.");
   }
 

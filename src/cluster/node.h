@@ -21,6 +21,7 @@ struct NodeOptions {
   net::Endpoint listen;
   std::string key;              // The bag's access key.
   std::vector<pb::Node> nodes;  // As far as they are known without etcd. The list there replaces this one.
+  bool is_founded = false;      // Whether it has seen the cluster work before this start.
   etcd::Place etcd;
   // Optional, and called from any thread: the URLs of etcd's members, given the present nodes.
   std::function<std::vector<std::string>(const std::vector<pb::Node>&)> etcd_urls;

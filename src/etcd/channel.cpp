@@ -82,7 +82,7 @@ BIO* open_tls(const TlsFiles& files, const std::string& host) {
 
 }  // namespace
 
-void check_url(std::string_view url) { endpoint_of(url); }
+std::string host_in(std::string_view url) { return endpoint_of(url).host; }
 
 struct Channel::State {
   struct Call {

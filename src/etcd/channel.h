@@ -19,7 +19,7 @@ struct TlsFiles {
 };
 
 // Throws `bad_input` unless it is http://HOST:PORT or https://HOST:PORT.
-void check_url(std::string_view url);
+std::string host_in(std::string_view url);
 
 // One connection for blocking gRPC calls. It throws `unreachable` if the other end has been silent for
 // `patience`, or has gone. It is then of no more use.

@@ -6,7 +6,6 @@ import ssl
 import stat
 
 import pytest
-from cluster import ETCD
 from harness import await_file, is_alive, lines_of, until
 
 
@@ -191,7 +190,7 @@ def test_a_wiped_node_never_votes_as_before_and_joins_anew(bag, cluster, loss):
     shutil.copytree(cluster.root / "node1", bag / "fresh")
     cluster.start()
     cluster.verify()
-    cluster.stop("node3")  # Its member must have stored that node1 has been there, to be the witness.
+    cluster.kill("node3", with_etcd=True)
     put(bag, "missed-by-node3")
     cluster.kill("node2", with_etcd=True)
     cluster.wipe("node1")
@@ -209,13 +208,34 @@ def test_a_wiped_node_never_votes_as_before_and_joins_anew(bag, cluster, loss):
     cluster.verify()
 
 
+def test_a_node_with_no_past_takes_no_single_node_s_word_that_it_has_never_voted(bag, cluster):
+    cluster.init().start("node2", "node3")
+    put(bag, "a")
+    for name in "node2", "node3":
+        cluster.kill(name, with_etcd=True)
+    cluster.launch("node3")
+    fresh = cluster.launch("node1")
+    fresh.await_stderr("must not vote as before")
+    assert cluster.etcd_pid("node1") is None
+    cluster.start("node2")
+    fresh.await_stderr("taskbag: ready")
+    assert take(bag, 1) == ["a"]
+
+
+def test_an_etcd_that_lets_anyone_in_must_be_asked_for(bag, cluster):
+    address = f"0.0.0.0:{cluster.ports.take()}"  # It does not count as loopback.
+    for scheme in "http", "https":
+        options = ["--etcd", f"{scheme}://{address}", "--listen", cluster.new_address()]
+        assert "--etcd-open" in bag("server", *options, status=2).stderr and not bag.directory.exists()
+    cluster.launch("one", *options, "--etcd-open").await_stderr("every user who can reach that has the bag's key")
+
+
 def test_servers_share_an_etcd_that_is_not_theirs(bag, cluster):
-    url, peer = f"http://{cluster.new_address()}", f"http://{cluster.new_address()}"
+    url = f"http://127.0.0.1:{(port := cluster.ports.take())}"
     for name in "one", "two":
         cluster.launch(name, "--etcd", url, "--listen", cluster.new_address(), "--name", name)
     cluster.servers["one"].await_stderr("waiting for etcd")
-    bag.spawn(ETCD, f"--data-dir={cluster.root.resolve()}/theirs", "--listen-client-urls", url,
-              "--advertise-client-urls", url, "--listen-peer-urls", peer)
+    cluster.start_own_etcd(port)
     for server in cluster.servers.values():
         server.await_stderr("taskbag: ready")
     one = ["--dir", cluster.root / "one"]
