@@ -14,6 +14,9 @@ namespace {
 constexpr std::string_view by_id = "jobs/";
 constexpr std::string_view by_name = "names/";
 constexpr std::string_view by_lifetime = "lifetimes/";
+// The jobs that were removed last, each in the slot that its id gives it.
+constexpr std::string_view removals = "removed/";
+constexpr std::int64_t removal_slots = 256;
 
 // So that the newest job comes first: etcd can page only upwards without reading everything.
 std::string newest_first(std::string_view folder, std::uint64_t job) { return numbered(folder, ~job); }
@@ -32,7 +35,7 @@ class Archive final : public store::Archive {
 
   void add_chunk(JobId job, std::uint32_t index, std::string_view chunk) override {
     if (index == 0) {
-      remove(job);
+      commit_once(erasure_of(job));
       seed_ = 0;
     }
     auto [txn, checksum] = stage_block(client_, stamp_, chunks_of(job), index, chunk, seed_);
@@ -52,11 +55,20 @@ class Archive final : public store::Archive {
   }
 
   void remove(JobId job) override {
-    Txn txn(client_);
-    if (const auto summary = find(job)) {
-      for (const std::string& key : keys_of(*summary)) txn.erase(key);
+    commit_once(erasure_of(job).put(numbered(removals, number(job) % removal_slots), std::to_string(number(job))));
+  }
+
+  std::vector<JobId> removed_by_others() override {
+    std::vector<JobId> jobs;
+    if (has_named_removals_) return jobs;
+    const api::TxnResponse page =
+        client_.commit(Txn(client_).get(removals, end_of(std::string(removals)), removal_slots));
+    has_named_removals_ = true;
+    if (value_at(page, 0).empty()) return jobs;
+    for (const api::KeyValue& entry : page.responses(0).range().kvs()) {
+      jobs.push_back(JobId{std::strtoull(entry.value().c_str(), nullptr, 10)});
     }
-    commit_once(txn.erase(chunks_of(job), end_of(chunks_of(job))));
+    return jobs;
   }
 
   void sync() override {}
@@ -83,6 +95,14 @@ class Archive final : public store::Archive {
   }
 
  private:
+  Txn erasure_of(JobId job) {
+    Txn txn(client_);
+    if (const auto summary = find(job)) {
+      for (const std::string& key : keys_of(*summary)) txn.erase(key);
+    }
+    return txn.erase(chunks_of(job), end_of(chunks_of(job)));
+  }
+
   // A sending that was given up on can still arrive, and a late removal would erase the chunks written since. So each
   // write changes the stamp, and holds only under the one that it was made for.
   void commit_once(const Txn& writes) {
@@ -108,6 +128,7 @@ class Archive final : public store::Archive {
   Client client_;
   Fence reign_;
   Fence stamp_{.key = "stamp"};
+  bool has_named_removals_ = false;
   std::uint64_t seed_ = 0;  // These two are of the job that is being added.
   std::uint32_t chunks_ = 0;
 };

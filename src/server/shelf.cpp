@@ -115,7 +115,7 @@ void Shelf::revive(JobId id) {
   context_.ledger.record(std::move(record));
 }
 
-// The files go first: after a crash in between, the user can still see the job and forget it again.
+// The files go first, so that a crash in between leaves nothing stored of a job that nobody can name.
 void Shelf::forget(JobId id) {
   loaded_.reset();
   std::erase_if(moves_, [&](const Move& move) { return move.summary.id() == number(id); });
@@ -155,6 +155,11 @@ void Shelf::tend() {
 }
 
 void Shelf::forget_due() {
+  // A leader that fell in the middle of forget() has told no other node to delete its part of the log.
+  for (const JobId id : archive_.removed_by_others()) {
+    const bool is_known = id < context_.bag().next_job_id() && !context_.bag().forgotten_jobs().contains(number(id));
+    if (is_known && !find(id)) forget(id);
+  }
   const std::int64_t now = to_micros(context_.ledger.now());
   const auto is_due = [&](const pb::JobSummary& job) {
     if (job.forget_at() > now) tend_.within(Duration(job.forget_at() - now));

@@ -23,6 +23,8 @@ class Archive {
   virtual void add_summary(const pb::JobSummary& summary) = 0;
   virtual void remove(JobId job) = 0;
   virtual void sync() = 0;
+  // Where other servers share the archive: the jobs that they removed last. It names them only once.
+  virtual std::vector<JobId> removed_by_others() { return {}; }
 
   virtual std::optional<pb::JobSummary> find(JobId job) = 0;
   virtual std::optional<pb::JobSummary> newest_named(std::string_view name) = 0;

@@ -11,6 +11,7 @@ class Proxy:
         self._listener = socket.create_server(("127.0.0.1", 0))
         self.address = f"127.0.0.1:{self._listener.getsockname()[1]}"
         self.recorded = bytearray()
+        self.last_words = None  # Once these bytes have passed, nothing else does.
         self._sockets = []
         self._stalled = set()
         threading.Thread(target=self._accept, daemon=True).start()
@@ -28,6 +29,8 @@ class Proxy:
     def _pump(self, source, sink):
         with suppress(OSError):
             while (data := source.recv(65536)) and source not in self._stalled:
+                if self.last_words and self.last_words in self.recorded:
+                    continue
                 self.recorded += data
                 sink.sendall(data)
         if source not in self._stalled:

@@ -2,7 +2,6 @@
 import re
 import socket
 
-from cluster import ETCD
 from harness import until
 from proxy import Proxy
 
@@ -31,12 +30,31 @@ def send_transaction(port, message):
             answer.read(int.from_bytes(head[:3]))
 
 
+def test_a_failover_in_the_middle_of_forget_leaves_no_log(bag, cluster):
+    port = cluster.start_own_etcd()
+    bag.env["TASKBAG_DIR"] = str(cluster.root / "keeper")
+    with Proxy(port) as keepers, Proxy(port) as fallers:
+        def start(name, proxy):
+            cluster.start(name, args=["--etcd", f"http://{proxy.address}", "--listen", cluster.new_address(),
+                                      "--name", name])
+
+        start("keeper", keepers)
+        bag.worker("w")
+        for number in range(ARCHIVED):
+            bag("run", "--name", f"j{number}", "--", "echo", "secret")
+        until(lambda: b"archive/0000000000000021/0000" in keepers.recorded, "33 jobs to be archived")
+        start("faller", fallers)
+        until(lambda: bag("cluster", "transfer", "faller", status=None).returncode == 0, "the handover")
+        fallers.recorded.clear()
+        fallers.last_words = b"removed/0000000000000001/"
+        bag("forget", "j0", status=None)
+        until(lambda: not (cluster.root / "keeper/logs/1.log").exists(), "the log to go")
+        assert cluster.leader() == "keeper"
+        assert bag("log", "j1").stdout == "secret\n"
+
+
 def test_a_write_that_reaches_etcd_late_erases_nothing(bag, cluster):
-    port = cluster.ports.take()
-    url = f"http://127.0.0.1:{port}"
-    bag.spawn(ETCD, f"--data-dir={cluster.root.resolve()}/theirs", "--listen-client-urls", url,
-              "--advertise-client-urls", url, "--listen-peer-urls", f"http://127.0.0.1:{port + 1}")
-    until(lambda: socket.socket().connect_ex(("127.0.0.1", port)) == 0, "etcd")
+    port = cluster.start_own_etcd()
     with Proxy(port) as proxy:
         cluster.start("one", args=["--etcd", f"http://{proxy.address}", "--listen", cluster.new_address()])
         bag.env["TASKBAG_DIR"] = str(cluster.root / "one")
