@@ -107,7 +107,11 @@ bool Client::is_final(const Channel::Answer& answer) {
   if (answer.status == exhausted && answer.message.find("space") != std::string::npos) {
     throw Error(ErrorCode::full, "etcd's database is full. Forget finished jobs, or raise its quota.");
   }
-  if (answer.status == unavailable && answer.message.find("not supported for learner") != std::string::npos) move_on();
+  // Another member may do: this one is a learner, which etcd's releases report under different statuses.
+  if (answer.message.find("not supported for learner") != std::string::npos) {
+    move_on();
+    return false;
+  }
   for (const int passing : {cancelled, unknown, deadline_exceeded, exhausted, unavailable}) {
     if (answer.status == passing) return false;
   }

@@ -1,7 +1,5 @@
 #include "etcd/journal.h"
 
-#include <fmt/core.h>
-
 #include <algorithm>
 #include <cstdlib>
 
@@ -14,10 +12,8 @@ namespace taskbag::etcd {
 
 namespace {
 
-constexpr std::uint32_t format_version = 1;
 constexpr std::size_t batches_remembered = 8;
 
-constexpr std::string_view reign_key = "reign";
 constexpr std::string_view head_key = "head";
 constexpr std::string_view snapshot_key = "snapshot";
 constexpr std::string_view batches = "batches/";
@@ -36,13 +32,9 @@ Fence Journal::reign() const { return {std::string(reign_key), view_.reign.Seria
 void Journal::read(const Visitor& on_chunk, const Visitor& on_batch) {
   const api::TxnResponse state =
       client_.commit(Txn(client_).get(reign_key).get(head_key).get(snapshot_key).get(pulse_key).get(nodes_key));
-  view_ = {decoded<pb::Reign>(value_at(state, 0)), std::strtoull(std::string(value_at(state, 3)).c_str(), nullptr, 10),
-           decoded<pb::Nodes>(value_at(state, 4)), state.header().raft_term()};
-  if (view_.reign.format() > format_version) {
-    throw Error(ErrorCode::system,
-                fmt::format("The bag in etcd has format {}, and this taskbag reads up to {}. Upgrade it.",
-                            view_.reign.format(), format_version));
-  }
+  view_ = {checked_reign(client_, value_at(state, 0)),
+           std::strtoull(std::string(value_at(state, 3)).c_str(), nullptr, 10), decoded<pb::Nodes>(value_at(state, 4)),
+           state.header().raft_term()};
   const auto last = decoded<pb::Head>(value_at(state, 1));
   published_ = decoded<pb::Head>(value_at(state, 2));
   if (!std::exchange(has_begun_, true)) {

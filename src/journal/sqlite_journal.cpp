@@ -40,7 +40,7 @@ class SqliteJournal final : public Journal {
   explicit SqliteJournal(const std::filesystem::path& directory)
       : mark_(directory / "journal.mark"),
         ballast_(directory / "journal.ballast"),
-        database_(directory / "journal.db") {
+        database_(directory / "journal.db", format_version) {
     if (sql().format(format_version) == 0) create();
     load();
   }

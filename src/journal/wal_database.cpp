@@ -48,6 +48,12 @@ std::uint64_t size_of(const std::filesystem::path& path) {
   return error ? 0 : size;
 }
 
+// SQLite follows a symbolic link, and keeps the WAL beside its target.
+std::filesystem::path wal_of(const std::filesystem::path& path) {
+  std::error_code ignored;
+  return (is_symlink(path, ignored) ? path.parent_path() / read_symlink(path, ignored) : path).string() + "-wal";
+}
+
 // SQLite deletes a WAL that has no database.
 std::filesystem::path unless_lost(const std::filesystem::path& path, const std::filesystem::path& wal) {
   if (size_of(path) >= page_bytes || size_of(wal) == 0) return path;
@@ -61,8 +67,8 @@ void sync_data(const os::Fd& file, const std::filesystem::path& path) {
 
 }  // namespace
 
-WalDatabase::WalDatabase(const std::filesystem::path& path)
-    : wal_path_(path.string() + "-wal"),
+WalDatabase::WalDatabase(const std::filesystem::path& path, std::uint64_t newest_format)
+    : wal_path_(wal_of(path)),
       sql_(unless_lost(path, wal_path_), if_damaged),
       file_size_(size_of(path)),
       wal_size_(size_of(wal_path_)) {
@@ -77,6 +83,7 @@ WalDatabase::WalDatabase(const std::filesystem::path& path)
   };
   sqlite3_wal_hook(sql_.handle(), on_commit, &wal_used_);
   sql_.run_script("PRAGMA cache_size = -4096");
+  sql_.format(newest_format);
   // A backup tool may have made a copy that has no WAL.
   if (file_size_ > page_bytes) sql_.run_script("PRAGMA journal_mode = WAL");
   fit_into(0);

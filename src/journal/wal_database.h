@@ -17,8 +17,8 @@ namespace taskbag::journal {
 // always start over, and rows can always be deleted.
 class WalDatabase {
  public:
-  // Changes nothing in files that exist.
-  explicit WalDatabase(const std::filesystem::path& path);
+  // Changes nothing in files that exist. Throws if they have a format above `newest_format`.
+  WalDatabase(const std::filesystem::path& path, std::uint64_t newest_format);
   WalDatabase(const WalDatabase&) = delete;
   WalDatabase& operator=(const WalDatabase&) = delete;
 

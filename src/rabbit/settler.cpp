@@ -2,6 +2,8 @@
 
 #include <fmt/core.h>
 
+#include <algorithm>
+
 #include "bag/backoff.h"
 #include "client/patience.h"
 #include "taskbag/limits.h"
@@ -24,7 +26,9 @@ bool Settler::admits(Held& task) {
   const TaskNote note = note_in(task.delivery);
   const Time now = os::now();
   std::string cause_of_death;
-  if (note.options.expires_at && *note.options.expires_at <= now) {
+  if (std::string trouble = format_trouble(task.delivery); !trouble.empty()) {
+    cause_of_death = std::move(trouble);
+  } else if (note.options.expires_at && *note.options.expires_at <= now) {
     cause_of_death = "It expired before it could start.";
   } else if (note.losses >= limits::losses && task.arrival >= next_blame_) {
     // Those that were only prefetched behind it have come back as often, and follow at once. They start afresh.
@@ -114,7 +118,12 @@ void Settler::retry(const Shared& settlement, std::string_view reason) {
 void Settler::bury(const Shared& settlement, std::string_view reason) {
   Held& task = settlement->task;
   const TaskNote& note = settlement->note;
-  publisher_.send(dead_parcel(task.queue, note, std::move(task.delivery.body), reason), awaiting(settlement));
+  Parcel dead = dead_parcel(task.queue, note, std::move(task.delivery.body), reason);
+  // What cannot be understood is kept whole.
+  if (!format_trouble(task.delivery).empty()) {
+    std::ranges::copy(task.delivery.properties.headers, std::back_inserter(dead.properties.headers));
+  }
+  publisher_.send(std::move(dead), awaiting(settlement));
   publisher_.send(ending_parcel(task.queue, {note.id, Stage::dead, std::string(reason)}), awaiting(settlement));
 }
 

@@ -15,6 +15,7 @@ namespace {
 using std::chrono::milliseconds;
 using Kind = Place::Kind;
 
+constexpr std::uint32_t format_version = 1;  // Also of a message that names none, so that any program can put a task.
 constexpr std::size_t longest_suffix = std::string_view(".answer.18446744073709551615").size();
 // Messages leave a queue in order, so each delay needs a queue of its own. They double, and a wait is a sum of them.
 constexpr std::uint64_t shortest_delay = 250;
@@ -89,6 +90,13 @@ TaskNote note_in(const Delivery& task) {
                       .retries = count_in(headers, "retries", PutOptions().retries)},
           .failures = count_in(headers, "failures"),
           .losses = count_in(headers, "x-delivery-count")};
+}
+
+std::string format_trouble(const Delivery& task) {
+  const std::uint32_t format = count_in(task.properties.headers, "taskbag_format", format_version);
+  if (format <= format_version) return {};
+  return fmt::format("It has format {}, and this taskbag reads formats up to {}. Use a newer taskbag.", format,
+                     format_version);
 }
 
 Parcel task_parcel(std::string_view queue, const TaskNote& note, std::string payload, Time now) {

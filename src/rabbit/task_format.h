@@ -48,6 +48,8 @@ void check_task_queue(std::string_view queue);
 void check_put(std::string_view queue, const PutOptions& options);
 
 TaskNote note_in(const Delivery& task);
+// Why the task cannot be read, if a newer taskbag has put it. Else empty.
+std::string format_trouble(const Delivery& task);
 // For the queue itself, or for a delay if the task may not start yet.
 Parcel task_parcel(std::string_view queue, const TaskNote& note, std::string payload, Time now);
 Parcel dead_parcel(std::string_view queue, const TaskNote& note, std::string payload, std::string_view reason);

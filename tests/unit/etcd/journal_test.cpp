@@ -6,6 +6,7 @@
 #include <thread>
 
 #include "etcd/archive.h"
+#include "etcd/registry.h"
 #include "etcd/upkeep.h"
 #include "real_etcd.h"
 #include "taskbag/error.h"
@@ -142,6 +143,10 @@ TEST_F(EtcdJournal, DamageAndANewerFormatAreRefused) {
   reign.set_format(2);
   client.commit(Txn(client).put("reign", reign.SerializeAsString()));
   EXPECT_THAT([&] { second.read(); }, testing::ThrowsMessage<Error>(testing::HasSubstr("format 2")));
+  EXPECT_EQ(failure_of([&] { change_nodes(client, [](auto& nodes) { nodes.emplace_back(); }); }), ErrorCode::system);
+  EXPECT_EQ(failure_of([&] { agree_on_key(client, "key"); }), ErrorCode::system);
+  const api::TxnResponse left = client.commit(Txn(client).get(nodes_key).get("key"));
+  EXPECT_TRUE(value_at(left, 0).empty() && value_at(left, 1).empty());
 }
 
 TEST_F(EtcdJournal, TheArchiveFindsJobsByIdNameAndLifetime) {

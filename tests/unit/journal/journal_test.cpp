@@ -61,8 +61,23 @@ TEST_F(JournalTest, RefusesASecondOpening) {
 
 TEST_F(JournalTest, RefusesANewerFormatByName) {
   Writer(directory).append("one");
-  os::Database(database, "").run("PRAGMA user_version = 2");
+  os::Database(database, "").run_script("PRAGMA journal_mode = DELETE; PRAGMA user_version = 2");
+  const std::string before = os::read_file(database);
   EXPECT_THAT([&] { Writer{directory}; }, fails(ErrorCode::system, database.string() + " has format 2"));
+  EXPECT_TRUE(os::read_file(database) == before);
+}
+
+TEST_F(JournalTest, MayBeALinkToAnotherDirectory) {
+  Writer(directory).append("first");
+  std::filesystem::create_directory(directory / "elsewhere");
+  std::filesystem::rename(database, directory / "elsewhere/moved.db");
+  std::filesystem::create_symlink("elsewhere/moved.db", database);
+  {
+    Writer writer(directory);
+    for (int batch = 0; batch < 20; ++batch) writer.append("more");
+    writer.tidy_up();  // That writes to the WAL past SQLite.
+  }
+  EXPECT_EQ(Writer(directory).batches.size(), 21U);
 }
 
 TEST_F(JournalTest, ASnapshotReplacesOnlyTheBatchesUpToItsPosition) {
