@@ -4,8 +4,10 @@ import subprocess
 
 import pytest
 
+from booted_host import booted_host
 from cluster import ETCD, kill_and_await, members_under
 from harness import ROOT, await_file, until
+from installing import make_packages
 from systemd_host import SYSTEMD, Host
 from web import Web
 
@@ -113,3 +115,37 @@ def test_three_nodes_form_a_cluster_and_leave_no_member_behind(bag, cluster):
                 service.kill()
         for member in members_under(bag.cwd):
             kill_and_await(member)
+
+
+def test_the_deb_serves_under_a_real_systemd_with_its_users_and_restrictions(bag):
+    make_packages(bag / "packages")
+    with booted_host(bag, *(bag / "packages").glob("taskbag_*.deb"), ETCD) as run:
+        def property_of(unit, name):
+            return run(f"systemctl show --value --property {name} taskbag-{unit}")
+
+        run("apt install ./taskbag_*.deb")
+        for block in *PAGE["Every host"], *PAGE["A server"], *PAGE["A worker"][:2], *PAGE["A gateway"]:
+            run(block)
+        assert run("stat --format %U /var/lib/taskbag-worker/hello-4") == "taskbag-worker"
+
+        crashed = property_of("server", "MainPID")
+        run(f"kill -KILL {crashed}")
+        until(lambda: property_of("server", "MainPID") not in (crashed, "0"), "the server to start again")
+        until(lambda: property_of("server", "ActiveState") == "active", "it to be ready")
+        for block in *PAGE["Upgrades and backups"], *PAGE["A worker"][1:]:
+            run(block)
+        until(lambda: property_of("worker", "ActiveState") == "inactive", "the worker to stop")
+
+        # One host has one node's unit, so the other two are started beside it.
+        init, start = PAGE["A cluster"]
+        run("install etcd /usr/bin")
+        run(init.replace("one:7700 two:7700 three:7700", "127.0.0.1:7710 127.0.0.1:7720 127.0.0.1:7730"))
+        run("for node in node2 node3; do systemd-run taskbag server --dir /root/bag/$node; done")
+        run(start)
+        until(lambda: "taskbag: ready" in run("journalctl --unit taskbag-node"), "the node")
+        run("echo task | taskbag put q --access bag/access.json")
+
+        run("dpkg --purge taskbag")
+        assert run("systemctl list-units --no-legend 'taskbag-*'; find /etc/systemd -name 'taskbag*'") == ""
+        until(lambda: not run("pgrep --uid taskbag,taskbag-worker", check=False), "their processes to end")
+        run("test -s /var/lib/taskbag/access.json")
