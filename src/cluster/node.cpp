@@ -12,10 +12,10 @@
 #include "cluster/config.h"
 #include "cluster/election.h"
 #include "cluster/leadership.h"
+#include "cluster/node_requests.h"
 #include "cluster/standby.h"
 #include "etcd/archive.h"
 #include "os/clock.h"
-#include "os/hash.h"
 #include "os/host.h"
 #include "server/core.h"
 #include "server/doorway.h"
@@ -32,18 +32,6 @@ constexpr Duration longest_random_wait = 15ms;
 constexpr Duration rest_after_leading = 1s;
 constexpr Duration longest_log_trouble = 3s;
 constexpr Duration longest_stall = 30s;
-
-std::uint64_t hash_of(const bag::Snapshot& snapshot) {
-  std::uint64_t hash = 0;
-  for (const auto& encode : snapshot) {
-    pb::Piece piece;
-    encode(piece);
-    // A page in which nothing has happened is there or not, depending on the snapshot that a node started from.
-    if (!piece.has_task_states() || !piece.task_states().tasks().empty())
-      hash = os::hash(piece.SerializeAsString(), hash);
-  }
-  return hash;
-}
 
 }  // namespace
 
@@ -63,7 +51,8 @@ struct Node::State {
         sweeping(loop, [this] { sweep(); }),
         candidacy(loop, [this] { review(); }),
         election(options.server.node, os::uptime()) {
-    doorway.on_node_request = [this](const auto& caller, const pb::Request& request) {
+    const NodeRequests answer{logs, [this] { return snapshot(); }, std::bind_front(&State::step_down, this)};
+    doorway.on_node_request = [answer](const auto& caller, const pb::Request& request) {
       return answer(caller.scope, request);
     };
     options.server.logs = &logs.files();
@@ -227,26 +216,14 @@ struct Node::State {
     }
   }
 
-  pb::Reply answer(pb::Scope scope, const pb::Request& request) {
-    const bool may = scope == pb::ADMIN || (scope == pb::READ && request.has_read_log());
-    if (!may) throw Error(ErrorCode::denied, "This client has no right to do that.");
-    pb::Reply reply;
-    if (request.has_read_log()) {
-      *reply.mutable_log() = logs.read(request.read_log());
-    } else if (request.has_digest()) {
-      const auto [snapshot, sequence] =
-          core ? std::pair(core->ledger().bag().snapshot(), core->ledger().needed()) : standby->snapshot();
-      reply.mutable_digest()->set_sequence(sequence);
-      reply.mutable_digest()->set_hash(hash_of(snapshot));
-    } else if (!request.has_step_down()) {
-      throw Error(ErrorCode::bad_input, "A node does not know that request. Upgrade it.");
-    } else if (!core) {
-      throw Error(ErrorCode::conflict, fmt::format("{} does not lead.", status.name()));
-    } else {
-      status.set_heir(request.step_down());
-      is_stepping_down = true;
-    }
-    return reply;
+  std::pair<bag::Snapshot, journal::Sequence> snapshot() {
+    return core ? std::pair(core->ledger().bag().snapshot(), core->ledger().needed()) : standby->snapshot();
+  }
+
+  void step_down(const std::string& heir) {
+    if (!core) throw Error(ErrorCode::conflict, fmt::format("{} does not lead.", status.name()));
+    status.set_heir(heir);
+    is_stepping_down = true;
   }
 
   void tell_why_deposed(const std::exception& cause) {
