@@ -18,9 +18,16 @@ namespace taskbag::gateway {
 namespace {
 
 constexpr std::size_t id_digits = 12;
+constexpr int format_version = 1;
+
+// All that a token of any version has.
+struct Versioned {
+  int version = 0;
+};
+BOOST_DESCRIBE_STRUCT(Versioned, (), (version))
 
 struct Stored {
-  int version = 1;
+  int version = format_version;
   std::string sha256;
   std::string name;
   std::vector<std::string> scopes;
@@ -65,8 +72,11 @@ std::string token_line(const Token& token) {
 }
 
 Token read_token(std::string_view line) {
+  if (const int version = codec::decode<Versioned>(line, codec::json()).version; version > format_version) {
+    throw Error(ErrorCode::bad_input,
+                fmt::format("A token is of version {}, from a newer taskbag. Upgrade this one.", version));
+  }
   const auto stored = codec::decode<Stored>(line, codec::json());
-  if (stored.version != 1) throw Error(ErrorCode::bad_input, "A token was made by a newer taskbag. Upgrade this one.");
   Token token{stored.sha256.substr(0, id_digits), stored.sha256, stored.name, {}, stored.created, stored.expires};
   for (const std::string& scope : stored.scopes) token.scopes.push_back(Scope::parse(scope));
   return token;

@@ -207,6 +207,18 @@ def test_a_task_that_keeps_killing_its_workers_is_buried_and_those_behind_it_are
     assert next_message(channel, f"{queue}.answer.2")[2].endswith(b"\n3")
 
 
+def test_a_task_of_a_newer_format_is_set_aside_whole(bag, channel):
+    queue = f"{QUEUE}.durable"
+    serve(bag, channel, CALCULATOR, "serve")
+    assert bag("collect", bag("call", QUEUE, "add", 1, 2, "--durable").stdout.strip()).stdout == "3\n"
+    headers = {"taskbag_format": 2, "novelty": "kept"}
+    channel.basic_publish("", queue, "unheard of", pika.BasicProperties(message_id="7", headers=headers))
+    dead_list = iter(lambda: next_message(channel, f"{queue}.dead"), None)  # Other tests have left theirs on it.
+    _, dead, body = next(message for message in dead_list if message[1].message_id == "7")
+    assert body == b"unheard of" and headers.items() <= dead.headers.items()
+    assert "has format 2" in dead.headers["error"]
+
+
 @pytest.mark.parametrize("url_of, words", [
     (lambda rabbit: rabbit.url.replace(":guest@", ":SECRET@"), "Check the user and the password"),
     (lambda rabbit: rabbit.url + "/elsewhere", "vhost elsewhere not found"),

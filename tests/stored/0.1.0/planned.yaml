@@ -1,0 +1,1 @@
+{"steps": {"one": {"run": "echo one", "runtime": "1s"}, "two": {"run": "echo two", "runtime": "1s", "after": ["one"]}}}
