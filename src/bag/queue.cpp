@@ -35,7 +35,7 @@ void Queue::put(const pb::Put& put, Time now) {
   while (next_id_ < ids.end) tasks_.add(next_id_++, task, payloads.next());
   // One that expires before its start is due then, to go on the dead list.
   const Time start = from_micros(put.expires_at() != 0 ? std::min(put.start_at(), put.expires_at()) : put.start_at());
-  (start > now ? delayed_[start] : ready_[put.priority()]).add(ids);
+  start > now ? delayed_[start].add(ids) : add_ready(put.priority(), ids);
   if (put.expires_at() != 0) expiring_[from_micros(put.expires_at())].add(ids);
 }
 
@@ -91,7 +91,8 @@ void Queue::purge(bool only_dead) {
   if (only_dead) return;
   answers_ = {};
   IdSet waiting = take_due(delayed_, Time::max());
-  for (const auto& [priority, ids] : std::exchange(ready_, {})) waiting.add(ids);
+  waiting.add(std::exchange(ready_, {}));
+  lanes_.clear();
   for (const Range range : waiting.ranges()) tasks_.remove(range);
 }
 
@@ -146,32 +147,41 @@ void Queue::release(ClientId holder, Range range) {
   if (held.ids.empty()) held_.erase(holder);
 }
 
+void Queue::add_ready(std::int32_t priority, Range range) {
+  ready_.add(range);
+  lanes_[priority].add(range);
+}
+
 void Queue::make_ready(Range range) {
   tasks_.read(range, [&](QueueTaskId id, const QueueTask& task, std::string_view) {
     if (task.expired) {
       bury(id, "It expired before it was done.");
     } else {
-      ready_[task.priority].add(Range::of(id));
+      add_ready(task.priority, Range::of(id));
     }
   });
 }
 
 void Queue::take_ready(Range range) {
-  std::uint64_t taken = 0;
-  for (auto lane = ready_.begin(); lane != ready_.end() && taken < range.size();) {
-    taken += lane->second.size();
+  const std::uint64_t before = ready_.size();
+  ready_.remove(range);
+  require(before - ready_.size() == range.size(), "a queue task was leased that is not ready");
+  std::optional<std::int32_t> last;
+  tasks_.read(range, [&](QueueTaskId, const QueueTask& task, std::string_view) {
+    if (last == task.priority) return;
+    last = task.priority;
+    const auto lane = lanes_.find(task.priority);
+    if (lane == lanes_.end()) return;
     lane->second.remove(range);
-    taken -= lane->second.size();
-    lane = lane->second.empty() ? ready_.erase(lane) : std::next(lane);
-  }
-  require(taken == range.size(), "a queue task was leased that is not ready");
+    if (lane->second.empty()) lanes_.erase(lane);
+  });
 }
 
 std::vector<Range> Queue::next(std::uint64_t count, std::uint64_t bytes) const {
   constexpr std::uint64_t stride = 256;  // Bounds the tasks looked at beyond those taken.
   std::vector<Range> next;
   std::uint64_t total = 0;
-  for (auto lane = ready_.begin(); lane != ready_.end() && count > 0 && total < bytes; ++lane) {
+  for (auto lane = lanes_.begin(); lane != lanes_.end() && count > 0 && total < bytes; ++lane) {
     for (const Range range : lane->second.lowest(count)) {
       Range taken{range.first, range.first};
       while (taken.end < range.end && total < bytes) {
@@ -212,9 +222,7 @@ const Queue::Held& Queue::held_by(ClientId holder) const {
 
 IdSet Queue::ready_within(Range range) const {
   IdSet ready;
-  for (const auto& [priority, ids] : ready_) {
-    for (const Range part : ids.within(range)) ready.add(part);
-  }
+  for (const Range part : ready_.within(range)) ready.add(part);
   return ready;
 }
 
@@ -230,12 +238,6 @@ std::optional<QueueTaskId> Queue::first_from(QueueTaskId id) const {
   const std::optional<QueueTaskId> task = tasks_.first_from(id);
   const std::optional<QueueTaskId> answer = answers_.first_from(id);
   return task && (!answer || *task < *answer) ? task : answer;
-}
-
-std::uint64_t Queue::ready_count() const {
-  std::uint64_t count = 0;
-  for (const auto& [priority, ids] : ready_) count += ids.size();
-  return count;
 }
 
 std::uint64_t Queue::held_count() const {
@@ -266,7 +268,7 @@ void Queue::save(const std::string& name, Snapshot& snapshot) const {
   pb::Piece::Queue& image = *piece.mutable_queue();
   image.set_name(name);
   image.set_next_id(next_id_);
-  for (const auto& [priority, ids] : ready_) add_group(*image.mutable_ready(), priority, ids);
+  for (const auto& [priority, ids] : lanes_) add_group(*image.mutable_ready(), priority, ids);
   for (const auto& [time, ids] : delayed_) add_group(*image.mutable_delayed(), to_micros(time), ids);
   for (const auto& [time, ids] : expiring_) add_group(*image.mutable_expiring(), to_micros(time), ids);
   for (const auto& [holder, held] : held_) {
@@ -288,7 +290,9 @@ void Queue::save(const std::string& name, Snapshot& snapshot) const {
 
 void Queue::restore(const pb::Piece::Queue& image) {
   next_id_ = image.next_id();
-  for (const auto& group : image.ready()) ready_[static_cast<std::int32_t>(group.key())] = ids_in(group.ranges());
+  for (const auto& group : image.ready()) {
+    for (const Range range : ranges_in(group.ranges())) add_ready(static_cast<std::int32_t>(group.key()), range);
+  }
   for (const auto& group : image.delayed()) delayed_[from_micros(group.key())] = ids_in(group.ranges());
   for (const auto& group : image.expiring()) expiring_[from_micros(group.key())] = ids_in(group.ranges());
   for (const auto& group : image.held()) {

@@ -51,7 +51,7 @@ class Queue {
   const Answers& answers() const { return answers_; }
   bool is_empty() const { return tasks_.size() == 0 && answers_.size() == 0; }
   bool has_ready() const { return !ready_.empty(); }
-  std::uint64_t ready_count() const;
+  std::uint64_t ready_count() const { return ready_.size(); }
   std::uint64_t held_count() const;
   std::uint64_t delayed_count() const { return tasks_.size() - ready_count() - held_count() - dead_.size(); }
   QueueTaskId next_id() const { return next_id_; }
@@ -66,6 +66,7 @@ class Queue {
  private:
   void hold(ClientId holder, Range range);
   void release(ClientId holder, Range range);
+  void add_ready(std::int32_t priority, Range range);
   void make_ready(Range range);
   void take_ready(Range range);
   void expire(Range range);
@@ -74,7 +75,8 @@ class Queue {
 
   QueuePages tasks_;
   QueueTaskId next_id_;
-  std::map<std::int32_t, IdSet, std::greater<>> ready_;
+  IdSet ready_;
+  std::map<std::int32_t, IdSet, std::greater<>> lanes_;  // The same, by priority.
   std::map<Time, IdSet> delayed_;
   std::map<Time, IdSet> expiring_;  // May name tasks that are gone.
   std::map<ClientId, Held> held_;
