@@ -48,21 +48,39 @@ bool Outlook::is_less_urgent(TaskIndex a, TaskIndex b) const {
 }
 
 void Outlook::enter(std::uint32_t policy, TaskIndex task) {
-  if (paths_.empty()) return;
+  if (paths_.empty()) {
+    const auto head = heads_by_policy_.find(policy);
+    if (head == heads_by_policy_.end() || task < head->second.task) set_head(policy, task);
+    return;
+  }
   std::vector<TaskIndex>& heap = ready_[policy];
   heap.push_back(task);
   std::ranges::push_heap(heap, [&](TaskIndex a, TaskIndex b) { return is_less_urgent(a, b); });
+  if (heap.front() == task) set_head(policy, task);
 }
 
 void Outlook::trim(std::uint32_t policy, const IdSet& ready) {
-  const auto entry = ready_.find(policy);
-  if (entry == ready_.end()) return;
-  std::vector<TaskIndex>& heap = entry->second;
-  while (!heap.empty() && !ready.contains(heap.front())) {
-    std::ranges::pop_heap(heap, [&](TaskIndex a, TaskIndex b) { return is_less_urgent(a, b); });
-    heap.pop_back();
+  if (const auto entry = ready_.find(policy); entry != ready_.end()) {
+    std::vector<TaskIndex>& heap = entry->second;
+    while (!heap.empty() && !ready.contains(heap.front())) {
+      std::ranges::pop_heap(heap, [&](TaskIndex a, TaskIndex b) { return is_less_urgent(a, b); });
+      heap.pop_back();
+    }
+    if (heap.empty()) ready_.erase(entry);
   }
-  if (heap.empty()) ready_.erase(entry);
+  if (ready.empty()) return set_head(policy, std::nullopt);
+  set_head(policy, most_urgent(policy).value_or(static_cast<TaskIndex>(ready.front())));
+}
+
+void Outlook::set_head(std::uint32_t policy, std::optional<TaskIndex> task) {
+  if (const auto old = heads_by_policy_.extract(policy)) heads_.erase(old.mapped());
+  if (task) heads_.insert(heads_by_policy_[policy] = {path_from(*task), *task, policy});
+}
+
+void Outlook::clear_ready() {
+  ready_.clear();
+  heads_.clear();
+  heads_by_policy_.clear();
 }
 
 std::optional<TaskIndex> Outlook::most_urgent(std::uint32_t policy) const {

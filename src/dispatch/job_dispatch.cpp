@@ -9,14 +9,15 @@ namespace taskbag::dispatch {
 namespace {
 
 using bag::Resources;
+using Head = bag::Outlook::Head;
 
-// The job's next task under each policy that may run now, the most urgent first.
-std::vector<std::pair<TaskIndex, std::uint32_t>> candidates(const bag::Job& job) {
-  std::vector<std::pair<TaskIndex, std::uint32_t>> tasks;
-  for (const std::uint32_t policy : open_policies(job)) tasks.emplace_back(job.most_urgent(policy), policy);
-  std::ranges::sort(tasks, {},
-                    [&](const auto& task) { return std::pair(-job.outlook().path_from(task.first), task.first); });
-  return tasks;
+// Of the job's next tasks under each policy that may run now, the most urgent one that `accepts`.
+template <class Filter>
+std::optional<Head> first_candidate(const bag::Job& job, Filter accepts) {
+  for (const Head& head : job.outlook().heads()) {
+    if (is_open(job, head.policy) && accepts(head)) return head;
+  }
+  return std::nullopt;
 }
 
 }  // namespace
@@ -57,7 +58,7 @@ void JobDispatch::follow(const bag::Bag& bag, std::set<JobId> changed) {
   ranking_.set_pool(pool_.shared_cores());
   std::erase_if(claims_, [&](const auto& entry) {
     const bag::Job* job = bag.job(entry.second.job);
-    return job == nullptr || std::ranges::count(open_policies(*job), entry.second.policy) == 0 ||
+    return job == nullptr || !is_open(*job, entry.second.policy) ||
            !admits(*job, job->most_urgent(entry.second.policy), {entry.first, bag.holder(entry.first)});
   });
 }
@@ -111,9 +112,9 @@ bool JobDispatch::admits(const bag::Job& job, TaskIndex task, const Opening& ope
 }
 
 bool JobDispatch::wants(const bag::Job& job, const Opening& opening) const {
-  return admits(job, opening) && std::ranges::any_of(candidates(job), [&](const auto& task) {
-           return opening.worker->resources.covers(job.needs(task.second)) &&
-                  wall_time_.allows(ranking_, job, task.first, *opening.worker);
+  return admits(job, opening) && first_candidate(job, [&](const Head& head) {
+           return opening.worker->resources.covers(job.needs(head.policy)) &&
+                  wall_time_.allows(ranking_, job, head.task, *opening.worker);
          });
 }
 
@@ -147,25 +148,25 @@ std::optional<ClientId> JobDispatch::find_room(const bag::Bag& bag, const bag::J
 }
 
 bool JobDispatch::fill(const bag::Bag& bag, const bag::Job& job, Line& line, const Grant& grant) {
-  for (const auto& [task, policy] : candidates(job)) {
-    const std::optional<ClientId> best = find_room(bag, job, task);
-    if (!best) {
-      claim(bag, job, policy);
-      line.emplace_back(&job, policy);
-      continue;
-    }
-    const std::size_t claims_met = std::erase_if(
-        claims_, [&, policy = policy](const auto& entry) { return is_claimed_for(bag, job, policy, entry.first); });
-    grant(job, task, *best);
-    // The claim passes down the line. Otherwise this job's next task would renew it, and so on to the job's end.
-    if (claims_met > 0) {
-      for (const auto& [waiting, its_policy] : line) claim(bag, *waiting, its_policy);
-    }
-    pool_.touch(*best);
-    pool_.refresh(bag);
-    return true;
+  std::optional<ClientId> best;
+  const std::optional<Head> next = first_candidate(job, [&](const Head& head) {
+    best = find_room(bag, job, head.task);
+    if (best) return true;
+    claim(bag, job, head.policy);
+    line.emplace_back(&job, head.policy);
+    return false;
+  });
+  if (!next || !best) return false;
+  const std::size_t claims_met =
+      std::erase_if(claims_, [&](const auto& entry) { return is_claimed_for(bag, job, next->policy, entry.first); });
+  grant(job, next->task, *best);
+  // The claim passes down the line. Otherwise this job's next task would renew it, and so on to the job's end.
+  if (claims_met > 0) {
+    for (const auto& [waiting, its_policy] : line) claim(bag, *waiting, its_policy);
   }
-  return false;
+  pool_.touch(*best);
+  pool_.refresh(bag);
+  return true;
 }
 
 bool JobDispatch::is_claimed_for(const bag::Bag& bag, const bag::Job& job, std::uint32_t policy,
@@ -184,11 +185,11 @@ void JobDispatch::claim(const bag::Bag& bag, const bag::Job& job, std::uint32_t 
 
 // A worker with a free core is not considered: there the task lacks something else.
 bool JobDispatch::prefetch(const bag::Bag& bag, const bag::Job& job, const Pool::Filter& is_spare, const Grant& grant) {
-  const auto tasks = candidates(job);
-  if (tasks.empty()) return false;
-  const auto [task, policy] = tasks.front();
+  const std::optional<Head> next = first_candidate(job, [](const Head&) { return true; });
+  if (!next) return false;
+  const TaskIndex task = next->task;
   const auto depth = static_cast<double>(ranking_.prefetch_depth(job));
-  const auto best = pool_.least_ahead(job, job.needs(policy), depth, [&, task = task](ClientId id) {
+  const auto best = pool_.least_ahead(job, job.needs(next->policy), depth, [&](ClientId id) {
     return is_spare(id) && admits(job, task, {id, bag.holder(id)});
   });
   if (!best) return false;

@@ -11,6 +11,7 @@ namespace {
 // A worker is sent about this much work ahead, which hides the journal's flush behind short tasks.
 constexpr double prefetch_horizon = 0.05;
 constexpr double deepest_prefetch = 64;
+constexpr std::ptrdiff_t heads_looked_at = 64;
 
 // A schedule takes at least the larger of its longest path and its work for each core, and at most their sum.
 double time_for(double path, double work) {
@@ -19,11 +20,7 @@ double time_for(double path, double work) {
 }
 
 double longest_ready_path(const bag::Job& job) {
-  double longest = 0;
-  for (const auto& [policy, tasks] : job.ready()) {
-    longest = std::max(longest, job.outlook().path_from(job.most_urgent(policy)));
-  }
-  return longest;
+  return job.outlook().heads().empty() ? 0 : job.outlook().heads().begin()->path;
 }
 
 }  // namespace
@@ -54,9 +51,8 @@ std::int64_t Pace::prefetch_depth(const bag::Job& job) const {
   if (!runtime_ || job.spec().expires_at() != 0 || job.spec().max_failures() != 0) return 0;
   // The tasks that come next may be known to be longer than the last ones were.
   double seconds = *runtime_;
-  for (const auto& [policy, tasks] : job.ready()) {
-    if (estimated_ > 0)
-      seconds = std::max(seconds, job.outlook().estimate(job.most_urgent(policy)) * measured_ / estimated_);
+  for (const bag::Outlook::Head& head : job.outlook().heads() | std::views::take(heads_looked_at)) {
+    if (estimated_ > 0) seconds = std::max(seconds, job.outlook().estimate(head.task) * measured_ / estimated_);
   }
   return static_cast<std::int64_t>(std::min(prefetch_horizon / seconds, deepest_prefetch));
 }

@@ -20,8 +20,7 @@ Resources free_on(const bag::Holder& worker) {
 
 bool may_start(const bag::Job& job, TaskIndex task, Time now) {
   const std::uint32_t policy = job.tasks().policy(task);
-  return job.runnable(now) && std::ranges::count(open_policies(job), policy) > 0 &&
-         job.ready().at(policy).contains(task);
+  return job.runnable(now) && is_open(job, policy) && job.ready().at(policy).contains(task);
 }
 
 // The most urgent first. It looks at only so many of a kind, since this is done after every task.

@@ -40,7 +40,13 @@ class QueueDispatch {
     bool is_once = false;
   };
 
-  std::map<std::string, std::map<ClientId, Consumer>> consumers_;
+  struct Audience {
+    std::map<ClientId, Consumer> consumers;
+    std::set<ClientId> steady;
+    std::map<std::uint64_t, ClientId> once;  // By turn. They hold nothing, so only the first few can be next.
+  };
+
+  std::map<std::string, Audience> audiences_;
   std::map<ClientId, std::set<std::string>> queues_of_;
   std::uint64_t turns_ = 0;
 };

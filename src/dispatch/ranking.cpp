@@ -10,6 +10,11 @@ namespace {
 constexpr double unknown_runtime = 1;
 // A job that holds no slot gains a slowdown of 1 in at most this time, however long it claims to be.
 constexpr double patience = 3600;
+constexpr std::size_t many_policies = 16;
+
+bool is_at_cap(const bag::Job& job) {
+  return job.spec().max_running() != 0 && job.leases().size() >= job.spec().max_running();
+}
 
 // How many of these cores the job's limit on running tasks lets it use, going by its next task or those under way.
 double usable_cores(const bag::Job& job, double cores) {
@@ -23,12 +28,16 @@ double usable_cores(const bag::Job& job, double cores) {
 
 }  // namespace
 
-std::vector<std::uint32_t> open_policies(const bag::Job& job) {
+bool is_open(const bag::Job& job, std::uint32_t policy) {
+  return !is_at_cap(job) && job.ready().contains(policy) &&
+         (!job.exclusive_leased() || !job.spec().policies(static_cast<int>(policy)).exclusive());
+}
+
+std::vector<std::uint32_t> open_policies(const bag::Job& job, std::size_t most) {
   std::vector<std::uint32_t> policies;
-  if (job.spec().max_running() != 0 && job.leases().size() >= job.spec().max_running()) return policies;
-  for (const auto& [policy, tasks] : job.ready()) {
-    if (!job.exclusive_leased() || !job.spec().policies(static_cast<int>(policy)).exclusive())
-      policies.push_back(policy);
+  if (is_at_cap(job)) return policies;
+  for (auto ready = job.ready().begin(); ready != job.ready().end() && policies.size() < most; ++ready) {
+    if (is_open(job, ready->first)) policies.push_back(ready->first);
   }
   return policies;
 }
@@ -109,7 +118,8 @@ void Ranking::refresh(const bag::Bag& bag, const bag::Job& job, Entry& entry) {
   book(entry, level, std::exchange(entry.unbooked, 0), static_cast<double>(entry.pace.counted_cores()),
        static_cast<double>(job.leased_cores()) * entry.pace.runtime().value_or(unknown_runtime) / 2);
 
-  std::vector<std::uint32_t> policies = job.runnable(bag.now()) ? open_policies(job) : std::vector<std::uint32_t>();
+  std::vector<std::uint32_t> policies =
+      job.runnable(bag.now()) ? open_policies(job, many_policies) : std::vector<std::uint32_t>();
   const bool is_slow = entry.pace.prefetch_depth(job) == 0;
   const bool is_same_owner = !entry.lane || (*entry.lane)->first.owner == job.spec().owner();
   if (policies != entry.policies || is_slow != entry.is_slow || !is_same_owner) leave_lane(entry, level);
@@ -147,7 +157,7 @@ void Ranking::level_up(Account& account, Level& level, double floor, double most
 void Ranking::join_lane(const bag::Job& job, Entry& entry, Level& level) {
   Demand demand{.owner = job.spec().owner(),
                 .worker = job.spec().on_worker(),
-                .barred = entry.is_barred ? job.id() : JobId{},
+                .alone = entry.is_barred || entry.policies.size() == many_policies ? job.id() : JobId{},
                 .by_slowdown = entry.by_slowdown};
   for (const std::uint32_t policy : entry.policies) demand.needs.push_back(job.needs(policy));
   entry.lane = level.lanes.try_emplace(std::move(demand)).first;

@@ -16,8 +16,9 @@
 
 namespace taskbag::dispatch {
 
-// The policies under which the job may start a task now.
-std::vector<std::uint32_t> open_policies(const bag::Job& job);
+// Whether the job may start a task under this policy now.
+bool is_open(const bag::Job& job, std::uint32_t policy);
+std::vector<std::uint32_t> open_policies(const bag::Job& job, std::size_t most = SIZE_MAX);
 
 // Keeps the jobs in the order in which they deserve a slot. A decision costs the logarithm of their number.
 //
@@ -51,7 +52,7 @@ class Ranking {
     std::vector<bag::Resources> needs;
     std::uint64_t owner = 0;
     std::string worker;
-    JobId barred{};
+    JobId alone{};  // A job that is barred somewhere, or asks for too many things to compare.
     bool by_slowdown = false;
 
     auto operator<=>(const Demand&) const = default;

@@ -4,6 +4,7 @@
 
 #include <algorithm>
 #include <optional>
+#include <ranges>
 
 #include "bag/notes.h"
 #include "dispatch/placement.h"
@@ -15,6 +16,7 @@ namespace taskbag::server {
 namespace {
 
 constexpr std::size_t most_obstacles = 4;
+constexpr std::ptrdiff_t policies_looked_at = 1000;  // The others have their turn as these run.
 
 std::string id_of(const bag::Job& job, TaskIndex task) { return describe_task(job, task, false).id(); }
 
@@ -124,7 +126,7 @@ std::vector<std::string> obstacles(const bag::Bag& bag, const WorkerService& wor
     notes.push_back(fmt::format(R"(The worker "{}" is set aside: it failed every task, and they succeed elsewhere.)",
                                 bag.holder(id)->profile.name()));
   }
-  for (const auto& [policy, tasks] : job.ready()) {
+  for (const auto& [policy, tasks] : job.ready() | std::views::take(policies_looked_at)) {
     if (usable.empty() || notes.size() >= most_obstacles) break;
     if (const auto lack = shortage(usable, workers.dispatch().ranking(), job, job.most_urgent(policy), now)) {
       notes.push_back(

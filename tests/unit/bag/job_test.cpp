@@ -92,6 +92,8 @@ class JobModel {
         text += line(job.tasks().adder(task) ? std::to_string(task) : job.tasks().row(task).at(0), job.state(task),
                      ready, holder, job.result(task).exit());
       }
+      RC_ASSERT(job.outlook().heads().size() == job.ready().size());
+      for (const Outlook::Head& head : job.outlook().heads()) RC_ASSERT(head.task == job.most_urgent(head.policy));
       const pb::JobSummary summary = job.summary();
       RC_ASSERT((summary.ended() != 0) == job.ended());
       for (const std::uint32_t count : summary.counts()) text += fmt::format("{} ", count);

@@ -64,6 +64,24 @@ TEST_F(Dispatch, ATaskThatFitsNoWorkerHoldsNothingUp) {
   EXPECT_EQ(leases(small), 4);
 }
 
+TEST_F(Dispatch, JobsOfManyPoliciesThatBeginAlikeDoNotHoldEachOtherUp) {
+  join(4);
+  const auto submit_ending_with = [&](std::int64_t last_cores) {
+    constexpr std::uint32_t count = 100;
+    pb::Tasks tasks;
+    for (std::uint32_t task = 0; task < count; ++task) tasks.add_policies(task);
+    const auto add_policies = [&](pb::JobSpec& spec) {
+      for (std::uint32_t task = 1; task < count; ++task)
+        *spec.add_policies()->mutable_needs() = cores(task + 1 < count ? 5 + task : last_cores);
+    };
+    return submit(count, 5, add_policies, tasks);
+  };
+  const JobId too_large = submit_ending_with(200);
+  const JobId one_fits = submit_ending_with(1);
+  assign();
+  EXPECT_THAT(std::vector({leases(too_large), leases(one_fits)}), ElementsAre(0, 1));
+}
+
 TEST_F(Dispatch, SmallTasksFillGapsOnlyWhileEarlierOnesAreInALargeOnesWay) {
   const ClientId worker = join(4);
   const JobId earlier = submit(1, 2);
@@ -246,6 +264,16 @@ TEST_F(Credit, TasksAreSharedEvenlyWithinEachConsumersCredit) {
   queues.withdraw(second);
   deliver();
   EXPECT_THAT(held(), ElementsAre(6, 10));
+}
+
+TEST_F(Credit, ThoseWhoTakeOnceAreServedInTurnAndOnlyOnce) {
+  const ClientId gone = join(0);
+  for (const ClientId taker : {gone, second, first}) queues.add_once("q", taker, 2);
+  queues.withdraw(gone);
+  put(1);
+  EXPECT_THAT(held(), ElementsAre(0, 1));
+  put(5);
+  EXPECT_THAT(held(), ElementsAre(2, 1));
 }
 
 TEST_F(Credit, AConsumerHoardsOnlyWhileAnotherIsIdle) {
