@@ -19,6 +19,9 @@ using namespace std::chrono_literals;
 // A few small finished jobs stay in the bag, so that a short run never has to make or sync an archive.
 constexpr std::size_t ended_jobs_kept = 32;
 constexpr std::uint64_t ended_bytes_kept = 1 * MiB;
+// Archived jobs stay loaded for a while, so that those who read several page by page do not load each again and again.
+constexpr std::size_t most_loaded = 4;
+constexpr std::uint64_t most_loaded_bytes = 256 * MiB;  // Beside the latest.
 constexpr std::uint32_t jobs_per_page = 1000;
 // Clients wait meanwhile, and in etcd even the smallest job takes several round trips.
 constexpr Duration longest_turn = 10ms;
@@ -35,7 +38,7 @@ Shelf::Shelf(Context& context, store::Logs& logs, store::Archive& archive)
       archive_(archive),
       tend_(context.loop, [this] { tend(); }),
       unload_(context.loop, [this] {
-        loaded_.reset();
+        loaded_.clear();
         os::return_free_memory();
       }) {
   tend();
@@ -44,15 +47,23 @@ Shelf::Shelf(Context& context, store::Logs& logs, store::Archive& archive)
 const bag::Job& Shelf::job(JobId id) {
   if (const bag::Job* live = context_.bag().job(id)) return *live;
   unload_.after(5s);
-  if (loaded_ && loaded_->id() == id) return *loaded_;
+  if (const auto found = std::ranges::find(loaded_, id, &bag::Job::id); found != loaded_.end()) {
+    loaded_.splice(loaded_.begin(), loaded_, found);
+    return *found;
+  }
   summary(id);
-  loaded_.reset();
-  auto job = std::make_unique<bag::Job>(id);
+  std::uint64_t bytes = 0;
+  loaded_.remove_if([&](const bag::Job& job) { return (bytes += job.stored_bytes()) > most_loaded_bytes; });
+  if (loaded_.size() == most_loaded) loaded_.pop_back();
+  bag::Job job(id);
   archive_.read(id, [&](std::string_view chunk) {
-    for_each_frame<pb::Piece>(chunk, [&](pb::Piece piece) { job->restore(std::move(piece)); });
+    for_each_frame<pb::Piece>(chunk, [&](pb::Piece piece) { job.restore(std::move(piece)); });
   });
-  loaded_ = std::move(job);
-  return *loaded_;
+  return loaded_.emplace_front(std::move(job));
+}
+
+void Shelf::unload(JobId id) {
+  loaded_.remove_if([&](const bag::Job& job) { return job.id() == id; });
 }
 
 std::optional<pb::JobSummary> Shelf::find(JobId id) {
@@ -106,10 +117,11 @@ pb::Jobs Shelf::list(const pb::ListJobs& request) {
 void Shelf::revive(JobId id) {
   if (context_.bag().job(id) != nullptr) return;
   bag::Snapshot pieces;
-  job(id).save(pieces);
-  context_.check_room(loaded_->stored_bytes());
-  if (before_revival) before_revival(*loaded_);
-  loaded_.reset();
+  const bag::Job& archived = job(id);
+  archived.save(pieces);
+  context_.check_room(archived.stored_bytes());
+  if (before_revival) before_revival(archived);
+  unload(id);
   pb::Record record;
   for (; !pieces.empty(); pieces.pop_front()) pieces.front()(*record.mutable_revive()->add_pieces());
   context_.ledger.record(std::move(record));
@@ -117,7 +129,7 @@ void Shelf::revive(JobId id) {
 
 // The files go first, so that a crash in between leaves nothing stored of a job that nobody can name.
 void Shelf::forget(JobId id) {
-  loaded_.reset();
+  unload(id);
   std::erase_if(moves_, [&](const Move& move) { return move.summary.id() == number(id); });
   logs_.remove(id);
   try {

@@ -1,6 +1,6 @@
 #pragma once
 
-#include <memory>
+#include <list>
 #include <optional>
 #include <string>
 
@@ -40,6 +40,7 @@ class Shelf {
   };
 
   std::optional<pb::JobSummary> find_named(const std::string& name);
+  void unload(JobId id);
   void tend();
   void forget_due();
   void plan_moves();
@@ -50,7 +51,7 @@ class Shelf {
   store::Archive& archive_;
   std::deque<Move> moves_;
   std::vector<pb::JobSummary> moved_;
-  std::unique_ptr<bag::Job> loaded_;
+  std::list<bag::Job> loaded_;  // Archived jobs, the last used first.
   net::Timer tend_;
   net::Timer unload_;
 };
