@@ -27,8 +27,9 @@ constexpr std::uint64_t least_wal_budget = 1 * MiB;
 constexpr std::uint64_t most_wal_budget = 64 * MiB;
 // Pages that the database has gained must be copied anyway, and to copy many at once would hold up the next commit.
 constexpr std::uint64_t most_growth_in_wal = 2 * MiB;
-// Commits larger than this on average are a bulk load, to which the rate matters more than a pause.
+// Commits larger than this on average are a bulk load. It takes longer steps, since each costs three syncs.
 constexpr std::uint64_t bulk_commit_bytes = 128 * KiB;
+constexpr std::uint64_t most_bulk_growth_in_wal = 16 * MiB;
 // Small commits reuse this much of the WAL, which is written in advance.
 constexpr std::uint64_t most_idle_wal_budget = 8 * MiB;
 constexpr std::uint64_t small_commit_bytes = 4 * frame_bytes;
@@ -191,7 +192,8 @@ std::uint64_t WalDatabase::idle_wal_budget() const { return std::min(wal_budget_
 
 // Only past its highest size so far: a journal that is trimmed and filled again writes its pages over in the WAL.
 bool WalDatabase::has_grown_much() const {
-  return used_ >= most_used_ + most_growth_in_wal && wal_used_ <= commits_in_wal_ * bulk_commit_bytes;
+  const bool is_bulk = wal_used_ > commits_in_wal_ * bulk_commit_bytes;
+  return used_ >= most_used_ + (is_bulk ? most_bulk_growth_in_wal : most_growth_in_wal);
 }
 
 bool WalDatabase::should_checkpoint() const {
