@@ -50,6 +50,9 @@ std::vector<Workflow::Task> convert_tasks(const Graph& graph, const Conversion& 
                      .work = static_cast<Millis>(conversion.truncates ? work : std::round(work)),
                      .cores = static_cast<std::uint32_t>(std::clamp<std::uint64_t>(need("cores"), 1, UINT32_MAX)),
                      .memory = need("memory")});
+    for (const auto& [name, amount] : recipe.needs) {
+      if (name != "cores" && name != "memory" && need(name) > 0) tasks.back().extras.emplace(name, amount);
+    }
   }
   return tasks;
 }

@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <cstdint>
 #include <limits>
+#include <map>
 #include <string>
 
 namespace taskbag::planner {
@@ -17,6 +18,9 @@ inline Millis round_up(double millis) {
   return whole + (static_cast<double>(whole) < millis ? 1 : 0);
 }
 
+// GPUs, as "gpus", and named resources.
+using Extras = std::map<std::string, std::uint64_t>;
+
 // A kind of machine that can be rented.
 struct MachineType {
   std::string name;
@@ -30,6 +34,7 @@ struct MachineType {
   double bandwidth = 104857.6;  // In bytes a millisecond, to and from shared storage.
   std::uint32_t available = std::numeric_limits<std::uint32_t>::max();
   Millis margin = 0;  // Every rental is priced as if it were this much longer.
+  Extras extras;
 
   Millis runtime(Millis work) const { return round_up(static_cast<double>(work) / speed); }
   Millis transfer(double bytes) const { return bytes == 0 ? 0 : round_up(bytes / bandwidth); }

@@ -18,6 +18,7 @@ using workflow::YamlNode;
 
 constexpr std::size_t most_types = 64;
 constexpr std::uint32_t most_cores = 1024;
+constexpr std::uint32_t most_gpus = 1024;
 constexpr std::string_view see_example = "For an example, run: taskbag plan --show-machines";
 
 class MachinesReader : workflow::YamlFields {
@@ -49,8 +50,8 @@ class MachinesReader : workflow::YamlFields {
 
  private:
   void check_keys(const YamlNode& machine) const {
-    static const std::vector<std::string> keys{"name",    "cores",   "memory", "speed",     "price",
-                                               "quantum", "minimum", "boot",   "bandwidth", "available"};
+    static const std::vector<std::string> keys{"name",    "cores", "memory",    "speed",     "price", "quantum",
+                                               "minimum", "boot",  "bandwidth", "available", "gpus",  "resources"};
     for (const auto& [key, value] : machine.entries) {
       // Inside braces, YAML ends a value at a comma and takes the rest for a key.
       if (value->kind == YamlNode::Kind::empty && key->text.find_first_of("0123456789") == 0) {
@@ -77,8 +78,19 @@ class MachinesReader : workflow::YamlFields {
     if (const YamlNode* node = machine.find("quantum")) type.quantum = millis(*node, 1ms);
     if (const YamlNode* node = machine.find("minimum")) type.minimum = millis(*node, 0ms);
     if (const YamlNode* node = machine.find("boot")) type.boot = millis(*node, 0ms);
+    if (const YamlNode* node = machine.find("resources")) read_resources(*node, type);
+    if (const YamlNode* node = machine.find("gpus")) type.extras["gpus"] = number(*node, 0, most_gpus);
     type.price = real(*machine.find("price"), "price", 0, 1e9) * static_cast<double>(type.quantum) / millis_per_hour;
     return type;
+  }
+
+  void read_resources(const YamlNode& node, MachineType& type) const {
+    for (const auto& [name, amount] : entries(node, "resources")) {
+      if (name->text == "cores" || name->text == "memory" || name->text == "gpus") {
+        refuse(place(*name), R"("{}" is a key of the machine itself. Move it out of "resources:".)", name->text);
+      }
+      type.extras[name->text] = number(*amount, 0, 1'000'000'000);
+    }
   }
 
   double real(const YamlNode& node, std::string_view what, double least, double most) const {

@@ -19,7 +19,13 @@ constexpr double longest_millis = 1e15;  // So that sums of times stay exact.
 std::uint32_t width_on(const MachineType& type, const Workflow::Task& task) {
   const double share = type.memory == 0 ? 0 : static_cast<double>(task.memory) / static_cast<double>(type.memory);
   if (task.cores > type.cores || share > 1 || type.available == 0) return 0;
-  return std::max({task.cores, static_cast<std::uint32_t>(std::ceil(share * type.cores)), 1U});
+  std::uint32_t width = std::max({task.cores, static_cast<std::uint32_t>(std::ceil(share * type.cores)), 1U});
+  for (const auto& [name, need] : task.extras) {
+    const auto has = type.extras.find(name);
+    if (has == type.extras.end() || has->second < need) return 0;
+    width = std::max(width, static_cast<std::uint32_t>(((need * type.cores) + has->second - 1) / has->second));
+  }
+  return width;
 }
 
 void check_size(const std::vector<Workflow>& workflows, const Market& market) {
@@ -84,9 +90,11 @@ void Problem::fit_task(const Workflow& workflow, const Workflow::Task& task) {
     money = std::min(money, exact * type.price_per_milli() * fit.width / type.cores);
   }
   if (std::isinf(runtime)) {
-    refuse("{} of {} needs {}{}, and no machine has that. Add a larger one to the machines file.", task.id,
-           workflow.name, os::counted(task.cores, "core"),
-           task.memory == 0 ? "" : " and " + os::format_size(task.memory) + " of memory");
+    std::string needs = os::counted(task.cores, "core");
+    if (task.memory != 0) needs += " and " + os::format_size(task.memory) + " of memory";
+    for (const auto& [name, need] : task.extras) needs += fmt::format(" and {} {}", need, name);
+    refuse("{} of {} needs {}, and no machine has that. Add a larger one to the machines file.", task.id, workflow.name,
+           needs);
   }
   least_runtimes_.push_back(runtime);
   least_money_ += money;

@@ -17,6 +17,7 @@ struct Workflow {
     Millis work = 0;  // Its runtime at speed 1.
     std::uint32_t cores = 1;
     std::uint64_t memory = 0;
+    Extras extras;
   };
   struct Edge {
     TaskIndex parent = 0;
@@ -46,7 +47,7 @@ class Problem {
   // How a task sits on one type of machine.
   struct Fit {
     Millis runtime = 0;
-    std::uint32_t width = 0;  // The cores that it takes, with those whose share of the memory it needs. 0: no fit.
+    std::uint32_t width = 0;  // The cores that it takes, or those whose share of anything else it needs. 0: no fit.
   };
 
   // Throws `bad_input` if there is no task, if one fits no machine, or past a limit.

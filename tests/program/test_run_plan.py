@@ -41,6 +41,23 @@ def run_plan(bag, *args, status=0):
     return json.loads(done.stdout)["plan"], done.stderr
 
 
+def test_gpus_and_named_resources_are_planned_and_offered(bag):
+    bag.write("flow.yaml", "params: {n: 1..2}\nsteps: {train: {for_each: n, run: 'true', runtime: 200ms, gpus: 1},\n"
+                           "        check: {run: 'true', runtime: 200ms, resources: {licence: 1}}}")
+    bag.write("m.yaml", "machines: [{name: plain, cores: 4, price: 1}]")
+    plan = ["plan", "flow.yaml", "--machines", "m.yaml", "--effort", 0.05, "--out", "p.json"]
+    assert "needs 1 core and 1 gpus" in bag(*plan, status=2).stderr
+    bag.write("m.yaml", "machines: [{name: plain, cores: 4, price: 1, resources: {licence: 1}},\n"
+                        "           {name: card, cores: 4, price: 9, gpus: 1, available: 1}]")
+    bag(*plan)
+    for each in json.loads((bag / "p.json").read_text())["plans"]:
+        first, second, check = sorted(each["tasks"], key=lambda task: (task["id"] == "check", task["start_ms"]))
+        assert [each["vms"][task["vm"]]["type"] for task in (first, second, check)] == ["card", "card", "plain"]
+        assert first["end_ms"] <= second["start_ms"]
+    run_plan(bag)
+    assert bag.job("flow")["ok"] == 3
+
+
 def machine_of(result):
     return int(result["worker"].rsplit("-", 1)[1])
 

@@ -33,8 +33,7 @@ Hires::Hires(SavedPlan plan, const std::vector<NewJob>& jobs, Terms terms, Actio
         const Resources needs(spec.policies(static_cast<int>(policy)).needs());
         Load& load = loads_[task.machine];
         load.ends.insert(task.end);
-        load.cores = std::max(load.cores, needs[Resources::cores]);
-        load.memory = std::max(load.memory, needs[Resources::memory]);
+        for (const auto& [name, amount] : needs.amounts()) load.needs.set(name, std::max(load.needs[name], amount));
         ++tally.open;
       }
     }
@@ -123,7 +122,11 @@ bool Hires::is_rented(std::size_t machine) const {
 
 bool Hires::holds(std::size_t machine, const Load& load) const {
   const planner::MachineType& type = type_of(machine);
-  return load.cores <= type.cores && (type.memory == 0 || std::cmp_less_equal(load.memory, type.memory));
+  Resources has;
+  has.set(Resources::cores, type.cores);
+  has.set(Resources::memory, type.memory == 0 ? INT64_MAX : static_cast<std::int64_t>(type.memory));
+  for (const auto& [name, amount] : type.extras) has.set(name, static_cast<std::int64_t>(amount));
+  return has.covers(load.needs);
 }
 
 // Those of machines that are given up, those that were added, and those that were reopened.

@@ -68,9 +68,8 @@ class Hires {
   // The planned tasks of a machine that have not ended.
   struct Load {
     std::multiset<Millis> ends;
-    std::int64_t cores = 1;  // The most that one needs.
-    std::int64_t memory = 0;
-    Millis upload = 0;  // From the end of the last to the release.
+    bag::Resources needs;  // The most that one has of each.
+    Millis upload = 0;     // From the end of the last to the release.
     std::optional<Millis> done_at;
   };
 

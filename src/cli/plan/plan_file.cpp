@@ -17,10 +17,13 @@ using planner::Schedule;
 Json as_typed(double number) { return Json::literal(fmt::format("{:.14g}", number)); }
 
 Json type_json(const planner::MachineType& type) {
+  Json extras = Json::object();
+  for (const auto& [name, amount] : type.extras) extras.set(name, amount);
   return Json::object()
       .set("name", type.name)
       .set("cores", type.cores)
       .set("memory", type.memory == 0 ? Json() : Json(type.memory))
+      .set("resources", extras)
       .set("speed", type.speed)
       .set("price_per_hour", as_typed(type.price_per_milli() * planner::millis_per_hour))
       .set("quantum_ms", type.quantum)

@@ -52,17 +52,6 @@ planner::Market read_market(const Arguments& arguments) {
   return planner::parse_machines(workflow::read_text(file), workflow::input_name(file));
 }
 
-void warn_of_other_needs(const workflow::Graph& graph, Console& console) {
-  for (const workflow::Recipe& recipe : graph.recipes) {
-    for (const auto& [name, amount] : recipe.needs) {
-      if (name == "cores" || name == "memory" || amount == 0) continue;
-      console.notice(
-          fmt::format(R"(In {}, "{}" needs {}. Plans count only cores and memory.)", graph.name, recipe.name, name));
-      return;
-    }
-  }
-}
-
 Question own_question(const Arguments& arguments, Console& console) {
   arguments.refuse_any({"--dax-dir"}, "is only for --paper.");
   if (!arguments.has("WORKFLOW")) refuse("Name the workflow files to plan. See: taskbag plan --help");
@@ -87,7 +76,6 @@ Question own_question(const Arguments& arguments, Console& console) {
     workflow::Graph graph = workflow::read_workflow(file);
     if (has_sub_workflows(graph)) graph = flatten(graph);
     for (const std::string& warning : graph.warnings) console.notice(warning);
-    warn_of_other_needs(graph, console);
     inputs.push_back(file);
     for (const workflow::Recipe& recipe : graph.recipes) {
       if (recipe.place.file != inputs.back()) inputs.push_back(recipe.place.file);  // Those of sub-workflows.

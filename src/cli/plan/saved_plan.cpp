@@ -36,10 +36,11 @@ struct Type {
   std::string name;
   std::uint32_t cores = 0;
   std::optional<std::uint64_t> memory;
+  std::optional<planner::Extras> resources;
   double price_per_hour = 0;
   Millis quantum_ms = 0, minimum_ms = 0, boot_ms = 0;
 };
-BOOST_DESCRIBE_STRUCT(Type, (), (name, cores, memory, price_per_hour, quantum_ms, minimum_ms, boot_ms))
+BOOST_DESCRIBE_STRUCT(Type, (), (name, cores, memory, resources, price_per_hour, quantum_ms, minimum_ms, boot_ms))
 
 struct Finish {
   Millis finish_ms = 0;
@@ -124,7 +125,8 @@ void add_types(const Document& document, SavedPlan& saved) {
          .price = type.price_per_hour * static_cast<double>(type.quantum_ms) / planner::millis_per_hour,
          .quantum = type.quantum_ms,
          .minimum = type.minimum_ms,
-         .boot = type.boot_ms});
+         .boot = type.boot_ms,
+         .extras = type.resources.value_or(planner::Extras())});
   }
 }
 

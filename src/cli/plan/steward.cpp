@@ -166,6 +166,13 @@ void Steward::start(std::size_t machine) {
                      .worker_arguments = {"--plan", std::to_string(run()), "--machine", std::to_string(machine + 1)}};
   order.size.set(bag::Resources::cores, type.cores);
   order.size.set(bag::Resources::memory, static_cast<std::int64_t>(type.memory));
+  for (const auto& [name, amount] : type.extras) {
+    if (name == bag::Resources::gpus) {
+      order.size.set(name, static_cast<std::int64_t>(amount));
+    } else if (amount > 0) {
+      order.worker_arguments.push_back(fmt::format("--resource={}={}", name, amount));
+    }
+  }
   rentals_.start(std::move(order), [this, machine](const fleet::Outcome& outcome) {
     if (outcome.failure.empty()) return;
     hires_.note_failed_start(machine, outcome.failure, outcome.timed_out, now());
