@@ -48,7 +48,7 @@ const drawSignIn = () => html("main", { class: "card sign-in", "data-key": "sign
   html("p", {}, "Open the link that ", command("taskbag dashboard"), " prints, or make a token and paste it here:"),
   html("p", {}, command("taskbag token create --scope read")),
   ask("Token", "Sign in", signIn, { type: "password", required: true, autofocus: true }),
-  note("With the scope submit, you can also retry and cancel. This tab keeps the token until you close it."));
+  note("With the scope control, you can also retry and cancel. This tab keeps the token until you close it."));
 
 function draw() {
   isDrawDue = false;
@@ -63,7 +63,7 @@ function draw() {
       current && [
         html("nav", { "aria-label": "Sections" }, tabs),
         html("span", { class: `status ${state}`, role: "status" }, status,
-          state === "live" && abilities?.may_submit === false && ", read only"),
+          state === "live" && abilities?.may_control === false && ", read only"),
         html("button", { class: "quiet", onclick: () => signOut() }, "Sign out"),
       ]),
     current && state === "lost" && html("p", { class: "banner", role: "alert" },
@@ -97,7 +97,7 @@ function navigate() {
   const isFirst = !current;
   current?.leaving.abort();
   const leaving = new AbortController();
-  const known = () => abilities ?? { may_submit: false, has_server: true };
+  const known = () => abilities ?? { may_control: false, has_server: true };
   const visit = { query, signal: leaving.signal, abilities: known, redraw };
   const [first = "", job] = path.split("/");
   const section = sections.has(first) ? first : "jobs";

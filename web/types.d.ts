@@ -92,7 +92,7 @@ interface BagNode {
 }
 
 interface Abilities {
-  may_submit: boolean;
+  may_control: boolean;
   has_server: boolean;
 }
 

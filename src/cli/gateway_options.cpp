@@ -63,7 +63,7 @@ InnerGateway::~InnerGateway() {
 }
 
 void InnerGateway::start(std::function<void()> on_ready) {
-  thread_ = std::thread([this, on_ready = std::move(on_ready)] { gateway_.run(on_ready); });
+  thread_ = std::thread([this, on_ready = std::move(on_ready)] { gateway_.run_despite_errors(on_ready); });
 }
 
 }  // namespace taskbag::cli

@@ -2,6 +2,9 @@
 
 #include <fmt/core.h>
 
+#include <thread>
+#include <utility>
+
 #include "gateway/ingest/route.h"
 #include "gateway/parts.h"
 #include "gateway/token_feed.h"
@@ -13,6 +16,7 @@ namespace {
 using namespace std::chrono_literals;
 
 constexpr Duration farewell = 5s;
+constexpr Duration pause_after_error = 200ms;  // It may come again at once.
 
 [[noreturn]] void refuse(const std::string& message) { throw Error(ErrorCode::bad_input, message); }
 
@@ -71,7 +75,7 @@ struct Gateway::State {
 
   // Routes are tried in this order, so the busiest come first.
   void add_parts(const Context& shared) {
-    parts.push_back(add_puts(shared));
+    parts.push_back(add_puts(shared, routes));
     parts.push_back(add_health(shared));
     parts.push_back(add_metrics(shared));
     parts.push_back(add_openapi(shared, routes));
@@ -122,6 +126,19 @@ void Gateway::run(const std::function<void()>& on_ready) {
   net::Timer late(state.loop, [&] { state.is_late = true; });
   late.after(farewell);
   state.loop.run_until([&] { return state.is_late || state.server->unanswered() == 0; });
+}
+
+void Gateway::run_despite_errors(std::function<void()> on_ready) {
+  for (;;) {
+    try {
+      return run([&] {
+        if (on_ready) std::exchange(on_ready, {})();
+      });
+    } catch (const std::exception& error) {
+      state_->options.on_notice(fmt::format("The gateway met an error, and goes on: {}", error.what()));
+      std::this_thread::sleep_for(pause_after_error);
+    }
+  }
 }
 
 void Gateway::stop(bool waits) {

@@ -38,6 +38,8 @@ class Gateway {
   // Serves until it is stopped, and then lets the requests under way finish. `on_ready` is called once it can first
   // store a task.
   void run(const std::function<void()>& on_ready = {});
+  // The same, for a process that has more to lose than its gateway: an exception is only reported.
+  void run_despite_errors(std::function<void()> on_ready);
   // Safe from any thread. There is no point in waiting for requests if the bag has gone.
   void stop(bool waits = true);
   net::Loop& loop();

@@ -28,7 +28,8 @@ void LongPolls::open(const Call& call, std::string topic, Steps steps) {
   poll.timer = std::make_unique<net::Timer>(context_.loop, [this, key] { time_out(key); });
   poll.timer->after(poll.is_over ? time_to_conclude : wait);
   ask(key, poll);
-  call.exchange.when_gone([this, key] { abandon(key); });
+  // One that does not wait is answered like any other request, also if its client has ended its side.
+  if (wait > Duration()) call.exchange.when_gone([this, key] { abandon(key); });
 }
 
 void LongPolls::ask(const Key& key, const Poll& poll) {

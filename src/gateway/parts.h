@@ -32,9 +32,9 @@ using Part = std::shared_ptr<void>;
 Part add_queues(const Context& context);
 Part add_leases(const Context& context);
 Part add_outcomes(const Context& context);
-Part add_puts(const Context& context);     // Also for RabbitMQ.
 Part add_health(const Context& context);   // Also for RabbitMQ.
-Part add_metrics(const Context& context);  // Also for RabbitMQ, like the next two.
+Part add_metrics(const Context& context);  // Also for RabbitMQ, like the next three.
+Part add_puts(const Context& context, const std::vector<ingest::Route>& routes);
 Part add_openapi(const Context& context, const std::vector<ingest::Route>& routes);
 Part add_ingest(const Context& context, const std::vector<ingest::Route>& routes);
 Part add_calls(const Context& context);  // Also for RabbitMQ.

@@ -13,7 +13,7 @@ namespace taskbag::gateway {
 
 namespace {
 
-constexpr std::array<std::string_view, 7> names{"", "read", "put", "take", "call", "submit", "admin"};
+constexpr std::array<std::string_view, 8> names{"", "read", "put", "take", "call", "control", "submit", "admin"};
 
 bool has_subject(Right right) { return right == Right::put || right == Right::take || right == Right::call; }
 
@@ -30,10 +30,10 @@ Scope Scope::parse(std::string_view text) {
   Scope scope{static_cast<Right>(name - names.begin()), colon == text.npos ? "" : std::string(text.substr(colon + 1))};
   if (name == names.end() || (has_subject(scope.right) ? scope.subject.empty() : colon != text.npos) ||
       scope.subject.size() > limits::name_bytes) {
-    throw Error(
-        ErrorCode::bad_input,
-        fmt::format(R"("{:.80}" is not a scope. Use read, put:QUEUE, take:QUEUE, call:INTERFACE, submit or admin.)",
-                    text));
+    throw Error(ErrorCode::bad_input,
+                fmt::format(R"("{:.80}" is not a scope. Use read, put:QUEUE, take:QUEUE, call:INTERFACE, )"
+                            "control, submit or admin.",
+                            text));
   }
   if (is_for_calls(scope.right, scope.subject)) {
     throw Error(ErrorCode::bad_input, fmt::format("{} holds remote calls. Use call:INTERFACE.", scope.subject));
@@ -46,7 +46,8 @@ std::string Scope::text() const {
 }
 
 bool Scope::grants(Right needed, std::string_view name) const {
-  if (right == Right::admin || (right == Right::submit && needed == Right::read)) return true;
+  if (right == Right::admin || (right >= Right::control && (needed == Right::read || needed == Right::control)))
+    return true;
   if (right != needed || is_for_calls(needed, name)) return false;
   const std::string_view start = std::string_view(subject).substr(0, subject.size() - 1);
   return !has_subject(right) || (subject.ends_with('*') ? name.starts_with(start) : name == subject);

@@ -11,8 +11,9 @@ enum class Right {
   read,  // Jobs, their logs, workers, nodes and the depths of queues.
   put,   // These two are to one queue,
   take,
-  call,    // and this to one interface's queue.
-  submit,  // Commands and outgoing HTTP: submit, retry, cancel. It includes `read`.
+  call,     // and this to one interface's queue.
+  control,  // Retry and cancel. It includes `read`.
+  submit,   // New commands and outgoing HTTP. It includes `control`.
   admin,
 };
 

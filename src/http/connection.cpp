@@ -49,6 +49,11 @@ void Connection::read() {
   if (!size) {
     // A client may end its side once it has asked. One that waits for something to happen is taken to have gone.
     has_peer_ended_ = true;
+    if (on_gone_ && phase_ == Phase::answering) {
+      const Response why = problem(400, "A request that waits must keep its side of the connection open.");
+      keeps_alive_ = false;
+      send(head_of(why, false).append(wants_no_body_ ? "" : why.body));
+    }
     if (on_gone_ || (phase_ != Phase::answering && unsent() == 0)) close();
     return;
   }

@@ -294,8 +294,9 @@ def test_tasks_with_only_numbers_for_names_are_grouped_by_level(bag):
 
 def test_the_link_lives_only_in_its_process(bag):
     first, second = Dashboard(bag), Dashboard(bag, "--read-only")
-    assert first.get("/v1/dashboard").json == {"may_submit": True, "has_server": False}
-    assert not second.get("/v1/dashboard").json["may_submit"]
+    assert first.get("/v1/dashboard").json == {"may_control": True, "has_server": False}
+    assert not second.get("/v1/dashboard").json["may_control"]
+    first.post("/v1/jobs", json={"command": "true", "directory": "/"}, status=403)
     second.get("/v1/dashboard", token=first.token, status=401)
     assert bag.json("token", "list")["tokens"] == []
     for dashboard in (first, second):

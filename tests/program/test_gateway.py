@@ -197,6 +197,10 @@ def test_a_client_may_close_its_side_once_it_has_asked(bag):
     client = dial(web, head(web, "Content-Length: 1") + "x")
     client.shutdown(socket.SHUT_WR)
     assert rest_of(client).startswith("HTTP/1.1 201")
+    for query, words in ("", '"payload": "x"'), ("?wait=50s", "must keep its side"):
+        client = dial(web, head(web, path="/v1/queues/q/leases" + query))
+        client.shutdown(socket.SHUT_WR)
+        assert words in rest_of(client)
 
 
 @pytest.mark.parametrize("lines, body, status", [

@@ -4,6 +4,7 @@ import json
 import pytest
 from jsonschema import Draft202012Validator
 
+from harness import until
 from web import new_token, serve_web
 
 ROUTES = """\
@@ -46,6 +47,16 @@ def test_the_task_is_one_object_of_the_parameters_and_the_body(bag, web):
     assert queued(bag) == [{"site": 9007199254740993, "kind": "sea water", "depth": 0.1} | body,
                            {"site": -5, "kind": "air", "depth": 7} | BODY]
     assert queued(bag, "pings") == [{"who": 'a/b"'}, {"who": "007"}]
+
+
+def test_only_an_admin_can_go_around_a_route(bag, web):
+    token = new_token(bag, "put:*")
+    until(lambda: web.post("/v1/queues/other/tasks", "x", status=None, token=token).status == 201)
+    for ending in "tasks", "batches":
+        assert "/ping/{who}" in web.post(f"/v1/queues/pings/{ending}", "1", status=403, token=token).json["detail"]
+    web.post("/ping/me", token=token)
+    web.post("/v1/queues/pings/tasks", "2")
+    assert queued(bag, "pings") == [{"who": "me"}, 2]
 
 
 def test_a_bad_request_names_its_field_and_reaches_no_queue(bag, web):

@@ -9,7 +9,7 @@ import openapi
 from harness import ROOT
 from web import Response, new_token, serve_web
 
-SCOPES = ["read", "put:x", "take:x", "call:x", "submit"]
+SCOPES = ["read", "put:x", "take:x", "call:x", "control", "submit"]
 
 
 def test_the_document_is_served_without_a_token(bag):
@@ -51,7 +51,7 @@ def test_every_operation_exists_and_needs_the_scope_that_it_names(bag):
             web(method, path, token=None)
             continue
         enough = {re.sub(r"\{\w+\}", "x", scope) for choice in operation["security"] for scope in choice["token"]}
-        enough |= {"submit"} if "read" in enough else set()
+        enough |= {"control", "submit"} if enough & {"read", "control"} else set()
         web(method, path, token=None, status=401)
         web(method, path, token=others, status=403)
         for scope, token in tokens.items():

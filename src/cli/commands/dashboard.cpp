@@ -71,7 +71,7 @@ void check_readable(const Address& address) {
 Exit run(const Arguments& typed, Console& console) {
   Arguments arguments = typed;
   if (!arguments.has("--http")) arguments.values["--http"] = {"127.0.0.1:0"};
-  const gateway::Scope scope{arguments.has("--read-only") ? gateway::Right::read : gateway::Right::submit};
+  const gateway::Scope scope{arguments.has("--read-only") ? gateway::Right::read : gateway::Right::control};
   const gateway::NewToken own = gateway::make_token("dashboard", {scope});
   gateway::Options options = chosen_gateway(arguments, console);
   options.own_tokens = {own.token};
@@ -99,7 +99,7 @@ Exit run(const Arguments& typed, Console& console) {
 
 Command dashboard_command() {
   std::vector<Option> options{{"--http", "HOST:PORT", "Where to listen (default: a free port of 127.0.0.1)"},
-                              {"--read-only", "", "Print a link that cannot retry, cancel or submit"},
+                              {"--read-only", "", "Print a link that cannot retry or cancel"},
                               {"--tls-cert", "FILE", "Serve HTTPS with this PEM certificate chain"},
                               {"--tls-key", "FILE", "Its key"},
                               {"--plain-http", "", "Allow HTTP without TLS beyond loopback"}};

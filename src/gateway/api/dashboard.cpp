@@ -44,7 +44,7 @@ void send_file(const Call& call, std::string_view name) {
 Part add_dashboard(const Context& context) {
   const auto abilities = [bag = context.bag](Call& call) {
     call.exchange.respond(json_response(Json::object()
-                                            .set("may_submit", call.token->may(Right::submit))
+                                            .set("may_control", call.token->may(Right::control))
                                             .set("has_server", bag->welcome().is_daemon())));
   };
   context.router.add({"GET", "/", Right::none, "", {}, [](Call& call) { send_file(call, "index.html"); }});

@@ -127,8 +127,8 @@ Part add_job_changes(const Context& context) {
     change(bag, call, std::move(request));
   };
   context.router.add({"POST", "/v1/jobs", Right::submit, "", {}, std::bind_front(&Submissions::add, &*submissions)});
-  context.router.add({"POST", "/v1/jobs/{job}/retry", Right::submit, "", {}, retry});
-  context.router.add({"POST", "/v1/jobs/{job}/cancel", Right::submit, "", {"drain"}, cancel});
+  context.router.add({"POST", "/v1/jobs/{job}/retry", Right::control, "", {}, retry});
+  context.router.add({"POST", "/v1/jobs/{job}/cancel", Right::control, "", {"drain"}, cancel});
   context.router.add({"DELETE", "/v1/jobs/{job}", Right::submit, "", {}, std::bind_front(forget, std::ref(bag))});
   return submissions;
 }

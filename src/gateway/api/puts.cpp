@@ -2,6 +2,7 @@
 #include <fmt/core.h>
 
 #include "bag/strings.h"
+#include "gateway/ingest/route.h"
 #include "gateway/parts.h"
 #include "taskbag/values.h"
 
@@ -51,26 +52,37 @@ pb::Strings strings_in(std::string_view body) {
   return tasks;
 }
 
+// A route is of no use if those whom it checks can go around it.
+const std::string& unchecked_queue(const Call& call, const std::vector<ingest::Route>& routes) {
+  const std::string& queue = call.path("queue");
+  const auto route = std::ranges::find(routes, queue, &ingest::Route::queue);
+  if (route == routes.end() || call.token->may(Right::admin)) return queue;
+  throw http::Refusal(403, fmt::format("This queue takes its tasks through POST {}, which checks them. Any other put "
+                                       "needs a token with the scope admin.",
+                                       route->path));
+}
+
 http::Response batch_created(QueueTaskId first, std::size_t count) {
   return json_response(Json::object().set("first_id", std::to_string(first)).set("count", count), 201);
 }
 
 }  // namespace
 
-Part add_puts(const Context& context) {
+Part add_puts(const Context& context, const std::vector<ingest::Route>& routes) {
   const std::vector<std::string> options{"priority", "retries", "at", "expires"};
   Sink& sink = context.sink;
-  const auto put_one = [&sink, task = std::make_shared<pb::Strings>()](Call& call) {
+  const auto put_one = [&sink, &routes, task = std::make_shared<pb::Strings>()](Call& call) {
     task->Clear();
     bag::append(*task, call.request.body);
-    sink.put(call, call.path("queue"), *task, options_in(call), task_created);
+    sink.put(call, unchecked_queue(call, routes), *task, options_in(call), task_created);
     if (task->data().size() > MiB) pb::Strings().Swap(task.get());
   };
-  const auto put_many = [&sink](Call& call) {
+  const auto put_many = [&sink, &routes](Call& call) {
+    const std::string& queue = unchecked_queue(call, routes);
     const bool is_json = boost::istarts_with(call.request.header("content-type").value_or(""), "application/json");
     const pb::Strings tasks = is_json ? strings_in(call.request.body) : lines_in(call.request.body);
     if (tasks.sizes().empty()) throw http::Refusal(400, "The batch has no tasks.");
-    sink.put(call, call.path("queue"), tasks, options_in(call), batch_created);
+    sink.put(call, queue, tasks, options_in(call), batch_created);
   };
   context.router.add({"POST", "/v1/queues/{queue}/tasks", Right::put, "{queue}", options, put_one});
   context.router.add({"POST", "/v1/queues/{queue}/batches", Right::put, "{queue}", options, put_many});
