@@ -23,7 +23,11 @@ constexpr std::uint64_t most_short_delays = 1U << 14U;
 
 QueueShape quorum_queue(const Place& place, const std::optional<Place>& next) {
   QueueShape shape{place.name(), {{"x-queue-type", "quorum"}}};
-  if (!next) return shape;
+  if (!next) {
+    // Or RabbitMQ 4 drops a dead task that has been looked at 20 times. Its -1 for no limit is refused by 3.10.
+    shape.arguments.emplace_back("x-delivery-limit", INT32_MAX);
+    return shape;
+  }
   shape.arguments.insert(shape.arguments.end(), {{"x-dead-letter-exchange", ""},
                                                  {"x-dead-letter-routing-key", next->name()},
                                                  {"x-dead-letter-strategy", "at-least-once"},
@@ -55,7 +59,8 @@ std::vector<QueueShape> Place::shapes() const {
   // A quorum queue for each answer would be a Raft cluster for each.
   if (kind == Kind::answer || kind == Kind::forgotten) {
     const Duration lifetime = kind == Kind::answer ? limits::answer_lifetime : std::chrono::minutes(1);
-    return {{name(), {{"x-expires", lifetime / milliseconds(1)}}, true}};
+    // A vhost's default type may be quorum, and such a queue drops what has been read 20 times.
+    return {{name(), {{"x-queue-type", "classic"}, {"x-expires", lifetime / milliseconds(1)}}, true}};
   }
   const Place ready{queue};
   const Place dead{queue, Kind::dead};
@@ -89,7 +94,8 @@ TaskNote note_in(const Delivery& task) {
                       .expires_at = time_in(headers, "expires_at"),
                       .retries = count_in(headers, "retries", PutOptions().retries)},
           .failures = count_in(headers, "failures"),
-          .losses = count_in(headers, "x-delivery-count")};
+          // From 4.3 on, only the second counts a consumer's timeout.
+          .losses = std::max(count_in(headers, "x-delivery-count"), count_in(headers, "x-acquired-count"))};
 }
 
 std::string format_trouble(const Delivery& task) {

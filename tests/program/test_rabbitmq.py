@@ -203,7 +203,11 @@ def test_a_task_that_keeps_killing_its_workers_is_buried_and_those_behind_it_are
     serve(bag, channel, CALCULATOR, "serve")
     _, dead, _ = next_message(channel, f"{queue}.dead")
     assert dead.message_id == "1" and "consumer_timeout" in dead.headers["error"]
-    channel.queue_declare(f"{queue}.answer.2", durable=True, arguments={"x-expires": 86_400_000})
+    channel.basic_nack(0, multiple=True)
+    for _ in range(25):  # Past the delivery limit that RabbitMQ 4 gives a queue by default.
+        channel.basic_reject(next_message(channel, f"{queue}.dead")[0].delivery_tag)
+    channel.queue_declare(f"{queue}.answer.2", durable=True,
+                          arguments={"x-queue-type": "classic", "x-expires": 86_400_000})
     assert next_message(channel, f"{queue}.answer.2")[2].endswith(b"\n3")
 
 

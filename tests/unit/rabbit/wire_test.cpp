@@ -84,6 +84,11 @@ TEST(Answers, AreOkOnlyWithoutAStatusOrWithThatOne) {
   EXPECT_EQ(std::tie(thrown.status, thrown.label, thrown.body), std::tuple(rpc::Status::threw, "Name", "why"));
 }
 
+TEST(Tasks, CountEveryReturnAsALoss) {
+  EXPECT_EQ(note_in({.properties = {.headers = {{"x-delivery-count", 2}}}}).losses, 2);
+  EXPECT_EQ(note_in({.properties = {.headers = {{"x-delivery-count", 0}, {"x-acquired-count", 3}}}}).losses, 3);
+}
+
 TEST(Tasks, WaitInTheLongestDelayThatFits) {
   const Time now = from_micros(1);
   const auto queue_for = [&](Duration wait) {
