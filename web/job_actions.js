@@ -53,7 +53,8 @@ export class JobActions {
   /** @param {Job} job */
   draw(job) {
     const stage = this.stages.get(job.id);
-    return this.visit.abilities().may_control && html("div", { class: "actions", "aria-busy": `${stage === "sending"}` },
+    const { may_control: mayControl } = this.visit.abilities();
+    return mayControl && html("div", { class: "actions", "aria-busy": `${stage === "sending"}` },
       stage instanceof Error && html("p", { class: "trouble", role: "alert" }, stage.message),
       this.retry(job), this.cancel(job));
   }
