@@ -23,8 +23,8 @@ Exit run(const Arguments& arguments, Console& console) {
   const std::vector<pb::JobSummary> stored = JobWatch(bag, ids, false).jobs();
   std::set<std::string> notes;
   for (const pb::JobSummary& job : stored) {
-    console.say(fmt::format("{}: {} submitted. Follow it with: {}\n", job.name(), os::counted(job.total(), "task"),
-                            bag.hint("wait", job)));
+    console.say(fmt::format("{}: {} submitted{}. Follow it with: {}\n", job.name(), os::counted(job.total(), "task"),
+                            earlier ? " earlier" : "", bag.hint("wait", job)));
     if (!bag.has_daemon()) continue;
     for (const std::string& note : job.notes()) {
       if (notes.insert(note).second) console.say("  " + note + "\n");
