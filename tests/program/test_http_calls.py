@@ -54,6 +54,16 @@ def test_a_scope_reaches_its_interface_alone(bag, web):
     assert bag.queues() == {}
 
 
+def test_a_token_that_was_revoked_while_the_bag_was_away_calls_nothing(bag):
+    token = new_token(bag, "call:demo::*", options=["--name", "shop"])
+    server = bag.server()
+    web = Web(start_gateway(bag), token)
+    server.kill()
+    web.process.await_stderr("cannot reach its bag")
+    bag("token", "revoke", "shop")
+    assert web.post(CALLS + "add?wait=1&timeout=5m", json=[1, 2], status=None).status in (401, 503)
+
+
 def test_a_gateway_stops_although_calls_are_open(bag, web):
     server = bag.spawn(CALCULATOR, "serve")
     web.post(CALLS + "add", json=[1, 2], status=200)
