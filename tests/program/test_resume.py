@@ -2,6 +2,7 @@ import os
 import shlex
 import signal
 import subprocess
+import time
 
 import pytest
 from harness import await_file, lines_of, until
@@ -108,6 +109,19 @@ def test_a_named_directory_counts_by_what_is_in_it(sweep):
     (sweep.bag / "in/spare").rename(sweep.bag / "in/swapped")
     assert sweep.run("--resume") == ["edited", "first", "grown", "second", "shrunk", "swapped"]
     assert sweep.run("--resume") == []
+
+
+def test_a_directory_that_was_mended_before_a_retry_still_counts(bag):
+    bag.write("common/a", "old\n")
+    bag.script("show", 'cat "$2/$1"')
+    run = ["run", "--resume", "-k", "--retries", 0, "--param", "x=a,b", "--", "./show", "{x}", "common"]
+    bag(*run, status=1)
+    time.sleep(1.1)  # Tasks that are less than a second apart count as one run.
+    bag.write("common/b", "more\n")
+    bag("retry", "show")
+    time.sleep(0.05)  # File times lag by a tick of the kernel's clock.
+    bag.write("common/a", "new\n")
+    assert "new\n" in bag(*run).stdout
 
 
 def test_a_directory_that_the_tasks_fill_does_not_make_them_run_again(any_bag):
