@@ -110,6 +110,9 @@ void trade_a_small_one(Fleet& fleet, const Workers& workers, Want want, Time now
   const Size larger = allocation_for(fleet, want).size;
   Allocation* smallest = nullptr;
   std::int64_t fewest = (tasks_for(fleet, want) / 2) + 1;
+  // One long task would keep a draining worker's other slots idle. So below half, it takes more of a gain.
+  if (std::cmp_less(2 * (fleet.count(State::running) - 1), fleet.max_workers))
+    fewest = std::min(fewest, std::max<std::int64_t>(tasks_for(fleet, want) / 4, 1) + 1);
   for (Allocation& allocation : fleet.allocations) {
     const auto worker = workers.find(fleet.label(allocation));
     if (allocation.state != State::running || worker == workers.end() || !larger.covers(allocation.size)) continue;

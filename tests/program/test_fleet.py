@@ -112,6 +112,18 @@ def test_a_small_busy_worker_finishes_its_task_and_makes_way_for_a_large_one(bag
     assert (the_fleet(bag)["submitted"], the_fleet(bag)["failures"]) == (2, 0)
 
 
+def test_the_only_worker_goes_on_using_the_slots_beside_a_long_task(bag):
+    bag.server()
+    bag("fleet", "add", "local", "--cores", 4, "--max-workers", 1)
+    script = f"echo >> started; test $0 = 2 || {await_file('go')}"
+    bag("submit", "--name", "first", "--range", "1..2", "--", "sh", "-c", script, "{}")
+    await_starts(bag, 2)
+    bag("run", "--range", "1..6", "--", "sh", "-c", "sleep 0.2", "{}")
+    bag.write("go", "")
+    bag("wait", "first")
+    assert the_fleet(bag)["submitted"] == 1
+
+
 def test_a_worker_takes_no_task_that_would_outlast_it(bag):
     bag.server()
     bag("submit", "--name", "long", "--timeout", "1h", "--", "true")
