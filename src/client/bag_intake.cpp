@@ -4,6 +4,7 @@
 #include "bag/strings.h"
 #include "client/bag_backend.h"
 #include "client/connection.h"
+#include "client/location.h"
 
 namespace taskbag::client {
 
@@ -30,11 +31,6 @@ struct Lane {
   std::optional<pb::Reply> reply;  // To asking for tasks. It needs the connection's lock.
 };
 
-Address patient(Address address) {
-  address.patience = forever;
-  return address;
-}
-
 // The lanes have a lock of their own, so that a handler's thread does not wait for the network between two tasks.
 // Whoever needs both takes the connection's first.
 class BagIntake final : public Intake {
@@ -43,7 +39,7 @@ class BagIntake final : public Intake {
       : work_(std::move(work)),
         options_(std::move(options)),
         last_patience_(address.patience),
-        connection_(patient(std::move(address)),
+        connection_(with_patience(std::move(address), forever),
                     {.on_ready = [this](const pb::Leases& outdated) { on_ready(outdated); },
                      .on_push = [this](pb::Reply& reply) { on_push(reply); }}) {
     auto lock = connection_.lock();

@@ -42,6 +42,17 @@ std::string client::location_text(const Address& address) {
   return std::string(remote_mark) + std::filesystem::absolute(found.access, ignored).native();
 }
 
+Address client::with_patience(Address address, Duration patience) {
+  address.patience = patience;
+  return address;
+}
+
+Address client::with_steady_patience(Address address, Duration patience) {
+  address.first_patience = address.patience = patience;
+  address.time_limit.reset();
+  return address;
+}
+
 Address client::parse_location(std::string_view text) {
   return text.starts_with(remote_mark) ? Address{.access = text.substr(remote_mark.size())}
                                        : Address{.directory = text};

@@ -2,6 +2,8 @@
 
 #include <utility>
 
+#include "os/clock.h"
+
 namespace taskbag::client {
 
 namespace {
@@ -31,6 +33,21 @@ bool LoopThread::visit(const std::function<bool()>& done) {
   ++visits_;
   if (is_asleep_ || is_summoned_) guest_left_.notify_one();
   return true;
+}
+
+bool LoopThread::visit_for(Duration time, const std::function<bool()>& done) {
+  {
+    const std::scoped_lock lock(loop_.mutex());
+    visit_end_ = os::uptime() + time;
+    tick_.within(time);
+  }
+  return visit([&] { return done() || os::uptime() >= visit_end_.load(); });
+}
+
+// A guest looks at the clock only after a handler. Setting the timer anew for each visit would cost a system call.
+void LoopThread::tick() {
+  if (const Duration left = visit_end_.load() - os::uptime(); left > Duration()) return tick_.after(left);
+  nudge();
 }
 
 void LoopThread::nudge() {

@@ -21,6 +21,8 @@ class LoopThread {
   // Runs the loop on the calling thread until `done` holds. False, at once, if another thread is doing so.
   // Whoever makes `done` hold must then call nudge().
   bool visit(const std::function<bool()>& done);
+  // The same, but it also ends after `time`.
+  bool visit_for(Duration time, const std::function<bool()>& done);
   void nudge();
   bool is_visited_by_caller() const { return guest_ == std::this_thread::get_id(); }
   // For a pool of threads: waits until `has_work`, which needs the lock. One of them visits meanwhile, so that it can
@@ -43,9 +45,12 @@ class LoopThread {
  private:
   void serve();
   bool stand_by();
+  void tick();
 
   net::Loop& loop_;
   std::atomic<std::thread::id> guest_;
+  std::atomic<Duration> visit_end_{};
+  net::Timer tick_{loop_, [this] { tick(); }};
   std::mutex mutex_;
   std::condition_variable guest_left_;
   std::uint64_t visits_ = 0;

@@ -4,6 +4,7 @@
 
 #include <algorithm>
 
+#include "client/location.h"
 #include "fleet/errands.h"
 #include "os/clock.h"
 
@@ -166,7 +167,7 @@ Keeper::~Keeper() {
 
 void Keeper::run() {
   Options options = options_;
-  options.address.first_patience = options.address.patience = forever;
+  options.address = client::with_steady_patience(options.address, forever);
   try {
     Rounds(loop_, options).run();
   } catch (const Dismissed&) {

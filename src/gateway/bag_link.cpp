@@ -2,6 +2,7 @@
 
 #include <fmt/core.h>
 
+#include "client/location.h"
 #include "net/failure.h"
 #include "os/clock.h"
 #include "os/hash.h"
@@ -26,18 +27,12 @@ pb::Request subscription() {
   return request;
 }
 
-Address brief(Address address) {
-  address.first_patience = address.patience = patience;
-  address.time_limit.reset();
-  return address;
-}
-
 }  // namespace
 
 BagLink::BagLink(net::Loop& loop, Address address, std::function<void(const std::string&)> on_notice)
     : address_(std::move(address)),
       on_notice_(std::move(on_notice)),
-      session_(loop, brief(address_),
+      session_(loop, client::with_steady_patience(address_, patience),
                {.on_connect = [this] { greet(); },
                 .on_push =
                     [this](pb::Reply& reply) {

@@ -1,4 +1,5 @@
 #include "bag/strings.h"
+#include "client/location.h"
 #include "gateway/sink.h"
 #include "rabbit/publisher.h"
 
@@ -9,15 +10,12 @@ namespace {
 // What an unconfirmed task costs beside its payload.
 constexpr std::size_t overhead_bytes = 512;
 
-Address brief(Address address) {
-  address.patience = std::chrono::seconds(3);
-  return address;
-}
-
 class RabbitSink final : public Sink {
  public:
   RabbitSink(net::Loop& loop, const Address& address, std::function<void(const std::string&)> on_notice)
-      : publisher_(loop, brief(address)), on_notice_(std::move(on_notice)), look_(loop, [this] { look(); }) {
+      : publisher_(loop, client::with_patience(address, std::chrono::seconds(3))),
+        on_notice_(std::move(on_notice)),
+        look_(loop, [this] { look(); }) {
     look_.after(std::chrono::seconds(1));
   }
 

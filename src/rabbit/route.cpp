@@ -76,12 +76,7 @@ class Route : public rpc::Route {
   }
 
   void attend(const std::function<bool()>& done, Duration timeout) override {
-    std::unique_lock lock(loop_.mutex());
-    const Duration time = std::min(timeout, longest_visit);
-    const Duration end = visit_end_ = os::uptime() + time;
-    alarm_.within(time);
-    lock.unlock();
-    thread_.visit([&] { return done() || os::uptime() >= end; });
+    thread_.visit_for(std::min(timeout, longest_visit), done);
     if (!done()) thread_.summon();
   }
 
@@ -244,12 +239,6 @@ class Route : public rpc::Route {
   std::optional<std::string> closure_ = connection_.obstacle()->what();  // Why answers cannot come yet.
   bool is_ending_ = false;
   bool was_clogged_ = false;
-  Duration visit_end_{};
-  // It goes off once for many short visits, since setting it for each would cost a system call.
-  net::Timer alarm_{loop_, [this] {
-                      if (const Duration left = visit_end_ - os::uptime(); left > Duration()) alarm_.after(left);
-                      thread_.nudge();
-                    }};
 
   // All that send() touches. It is never held while the listener is called.
   std::mutex mutex_;

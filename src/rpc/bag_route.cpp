@@ -4,6 +4,7 @@
 #include <vector>
 
 #include "bag/call_batch.h"
+#include "client/location.h"
 #include "client/loop_thread.h"
 #include "client/session.h"
 #include "os/clock.h"
@@ -17,12 +18,6 @@ namespace {
 constexpr Duration longest_visit = std::chrono::milliseconds(20);
 // While answers come faster than this, their caller stays awake: to sleep and be woken would take a third as long.
 constexpr Duration longest_spin = std::chrono::microseconds(150);
-
-Address patient(Address address) {
-  address.first_patience = address.patience = forever;
-  address.time_limit.reset();
-  return address;
-}
 
 std::string absence(const Address& address) {
   if (!address.access.empty()) return fmt::format("No server of {} answers.", address.access.string());
@@ -39,13 +34,12 @@ class BagRoute final : public Route {
         is_local_(address.access.empty()),
         absence_(absence(address)),
         why_offline_(absence_),
-        session_(loop_, patient(std::move(address)),
+        session_(loop_, client::with_steady_patience(std::move(address), forever),
                  {.on_connect = [this] { go_online(); },
                   .on_push = [this](pb::Reply& reply) { on_push(reply); },
                   .on_failure = [this](const Error& error) { on_failure(error); },
                   .on_waiting = [this](const Error& error) { go_offline(error.what()); },
                   .on_disconnect = [this] { on_disconnect(); }}),
-        tick_(loop_, [this] { tick(); }),
         thread_(loop_) {}
 
   std::optional<std::string> send(const Request& request, bool can_gather) override {
@@ -83,17 +77,14 @@ class BagRoute final : public Route {
 
   void attend(const std::function<bool()>& done, Duration timeout) override {
     const Duration start = os::uptime();
-    const Duration time = std::min(timeout, longest_visit);
     {
       const std::scoped_lock lock(loop_.mutex());
-      visit_end_ = start + time;
-      tick_.within(time);
       spin_end_ = start + longest_spin;
       // With many calls under way, the core is needed for those.
       const bool spins = last_visit_.load() < longest_spin && frame_.calls().ids_size() == 1;
       if (spins && !std::exchange(is_spinning_, true)) loop_.post([this] { spin(); });
     }
-    thread_.visit([&] { return done() || os::uptime() >= visit_end_.load(); });
+    thread_.visit_for(std::min(timeout, longest_visit), done);
     last_visit_ = os::uptime() - start;
   }
 
@@ -114,12 +105,6 @@ class BagRoute final : public Route {
     if (!is_spinning_) return;
     std::this_thread::yield();
     loop_.post([this] { spin(); });
-  }
-
-  // A guest looks at the clock only after a handler. Setting the timer anew for each visit would cost a system call.
-  void tick() {
-    if (const Duration left = visit_end_.load() - os::uptime(); left > Duration()) return tick_.after(left);
-    thread_.nudge();
   }
 
   // Needs the loop's lock.
@@ -193,13 +178,11 @@ class BagRoute final : public Route {
   bool is_flush_due_ = false;
 
   pb::Request frame_;  // It takes turns with the batch, so that neither needs new memory.
-  std::atomic<Duration> visit_end_{};
   std::atomic<Duration> last_visit_{};
   Duration spin_end_{};
   bool is_spinning_ = false;
   net::Loop loop_;
   client::Session session_;
-  net::Timer tick_;
   client::LoopThread thread_;
 };
 

@@ -2,6 +2,7 @@
 
 #include "bag/call_batch.h"
 #include "client/connection.h"
+#include "client/location.h"
 #include "os/clock.h"
 #include "rpc/bag_transport.h"
 
@@ -17,11 +18,6 @@ constexpr Duration work_ahead = 2ms;
 constexpr Duration gathering = 200us;
 constexpr Duration farewell = 2s;
 
-Address patient(Address address) {
-  address.patience = forever;
-  return address;
-}
-
 // Whoever needs both locks takes the connection's first.
 class BagStation final : public Station {
  public:
@@ -29,9 +25,10 @@ class BagStation final : public Station {
       : size_(size),
         is_local_(address.access.empty()),
         window_(size.threads),
-        connection_(patient(std::move(address)), {.on_ready = [this](const pb::Leases&) { on_ready(); },
-                                                  .on_push = [this](pb::Reply& reply) { on_push(reply); },
-                                                  .on_failure = [this](const Error& error) { on_failure(error); }}) {
+        connection_(client::with_patience(std::move(address), forever),
+                    {.on_ready = [this](const pb::Leases&) { on_ready(); },
+                     .on_push = [this](pb::Reply& reply) { on_push(reply); },
+                     .on_failure = [this](const Error& error) { on_failure(error); }}) {
     const auto lock = connection_.lock();
     overdue_.emplace(connection_.loop(), [this] { flush(); });
     has_started_ = true;

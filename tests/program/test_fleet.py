@@ -204,8 +204,7 @@ def test_failures_before_a_retry_do_not_count_as_allocations_that_ended(bag):
     bag.write("fixed", "")
     retry = bag.start("retry", "j")
     until(lambda: bag.results("j")[0]["state"] == "waiting", "the retry")
-    while not (bag / "started").exists():
-        bag("worker", "--time-left", "1500ms")
+    until(lambda: bag("worker", "--time-left", "1500ms") and (bag / "started").exists(), "an attempt that is cut off")
     bag.write("go", "")
     bag.worker("last")
     assert retry.wait() == 0
