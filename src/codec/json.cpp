@@ -25,6 +25,9 @@ class JsonWriter final : public Writer {
   void put(const Token& token) override {
     if (!open_.empty()) {
       Open& inner = open_.back();
+      if (inner.end == '}' && inner.written % 2 == 0 && !std::holds_alternative<std::string_view>(token)) {
+        throw Error(ErrorCode::bad_input, "JSON cannot hold a map with a key that is not a string.");
+      }
       if (inner.written > 0) bytes_ += inner.end == '}' && inner.written % 2 == 1 ? ':' : ',';
       ++inner.written;
     }
@@ -52,13 +55,16 @@ class JsonWriter final : public Writer {
     }
     bytes_ += bj::serialize(bj::string_view(text));
   }
-  void add(List list) {
-    bytes_ += '[';
-    open_.push_back({list.size, ']'});
-  }
-  void add(Map map) {
-    bytes_ += '{';
-    open_.push_back({2 * map.size, '}'});
+  void add(List list) { open('[', {list.size, ']'}); }
+  void add(Map map) { open('{', {2 * map.size, '}'}); }
+
+  void open(char start, Open container) {
+    if (open_.size() == deepest_value) {
+      throw Error(ErrorCode::bad_input,
+                  fmt::format("A value nests more than {} deep, which is the limit.", deepest_value));
+    }
+    bytes_ += start;
+    open_.push_back(container);
   }
 
   std::string& bytes_;
