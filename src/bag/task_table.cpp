@@ -6,6 +6,7 @@
 #include <numeric>
 
 #include "bag/invariant.h"
+#include "bag/job_shape.h"
 #include "bag/strings.h"
 #include "taskbag/error.h"
 #include "taskbag/limits.h"
@@ -15,43 +16,6 @@ namespace taskbag::bag {
 namespace {
 
 using Parts = google::protobuf::RepeatedPtrField<pb::Tasks>;
-
-void expect(bool holds, std::string_view fault) {
-  if (!holds) throw Error(ErrorCode::bad_input, fmt::format("The job is malformed: {}.", fault));
-}
-
-void check_columns(const pb::JobSpec& spec, const pb::Tasks& part,
-                   const std::function<void(const pb::Step&)>& check_step) {
-  const auto fits = [&](std::int64_t size) { return size == 0 || size == part.count(); };
-  expect(fits(part.policies_size()) && fits(part.parent_counts_size()) && fits(part.estimates_size()) &&
-             fits(part.machines_size()) && part.planned_starts_size() == part.machines_size(),
-         "a column has the wrong length");
-  expect(std::ranges::all_of(part.estimates(), [](float seconds) { return seconds >= 0 && seconds <= 1e12F; }),
-         "a task's estimate is not a time");
-  expect(
-      std::accumulate(part.parent_counts().begin(), part.parent_counts().end(), std::int64_t{0}) == part.parents_size(),
-      "its edges do not add up");
-  expect(std::ranges::all_of(part.policies(), [&](std::int64_t policy) { return policy < spec.policies_size(); }),
-         "a task has an unknown policy");
-  expect(!part.has_added_by(), "only a running task can add tasks");
-  expect(well_formed(part.cells()) && well_formed(part.steps()), "a column's sizes do not add up");
-  if (spec.has_sweep()) {
-    expect(!part.has_steps() && part.cells().sizes_size() == std::int64_t{part.count()} * spec.columns_size(),
-           "its rows do not match its columns");
-    return;
-  }
-  expect(part.steps().sizes_size() == std::int64_t{part.count()}, "a task has no step");
-  StringReader steps(part.steps());
-  pb::Step step;
-  for (std::uint32_t task = 0; task < part.count(); ++task) {
-    const std::string_view bytes = steps.next();
-    expect(bytes.size() <= limits::payload_bytes, "a step is too large");
-    expect(step.ParseFromArray(bytes.data(), static_cast<int>(bytes.size())), "a step cannot be decoded");
-    expect(step.command().has_sleep() || step.command().has_http() || !step.command().argv().empty(),
-           "a step has no command");
-    if (check_step) check_step(step);
-  }
-}
 
 // Peels off the new tasks, from `first` up to `end`, that nothing depends on. What is left is in a cycle.
 void check_edges(const Parts& parts, TaskIndex first, TaskIndex end) {
@@ -63,7 +27,7 @@ void check_edges(const Parts& parts, TaskIndex first, TaskIndex end) {
     for (const std::uint32_t count : part.parent_counts()) next += parents.emplace_back(next, count).size();
     if (part.parent_counts().empty()) parents.resize(parents.size() + part.count());
     for (const TaskIndex parent : part.parents()) {
-      expect(parent < end, "an edge leads to an unknown task");
+      expect_of_job(parent < end, "an edge leads to an unknown task");
       if (parent >= first) ++children[parent - first];
     }
   }
@@ -76,7 +40,7 @@ void check_edges(const Parts& parts, TaskIndex first, TaskIndex end) {
       if (parent >= first && --children[parent - first] == 0) peeled.push_back(parent - first);
     }
   }
-  expect(peeled.size() == children.size(), "its tasks depend on each other in a cycle");
+  expect_of_job(peeled.size() == children.size(), "its tasks depend on each other in a cycle");
 }
 
 }  // namespace
@@ -84,16 +48,22 @@ void check_edges(const Parts& parts, TaskIndex first, TaskIndex end) {
 void TaskTable::check(const pb::JobSpec& spec, const Parts& parts,
                       const std::function<void(const pb::Step&)>& check_step) const {
   std::uint64_t end = size_;
+  PartNeeds needs;
   for (const pb::Tasks& part : parts) {
     const std::uint64_t first = std::exchange(end, end + part.count());
     if (end > limits::job_tasks) {
       throw Error(ErrorCode::bad_input, fmt::format("A job can have at most {} tasks. Split it.", limits::job_tasks));
     }
-    check_columns(spec, part, check_step);
+    expect_of_job(!part.has_added_by(), "only a running task can add tasks");
+    check_columns(part, check_step);
+    needs.add(part);
     for (const pb::Result& kept : part.kept()) {
-      expect(kept.task() >= first && kept.task() < end && kept.state() == pb::OK, "a kept result does not fit");
+      expect_of_job(kept.task() >= first && kept.task() < end && kept.state() == pb::OK && is_time(kept.started()) &&
+                        is_time(kept.ended()),
+                    "a kept result does not fit");
     }
   }
+  needs.check(spec);
   check_edges(parts, size_, static_cast<TaskIndex>(end));
 }
 

@@ -3,8 +3,8 @@
 #include <fmt/core.h>
 
 #include <algorithm>
-#include <cmath>
 
+#include "bag/job_shape.h"
 #include "os/hash.h"
 #include "os/text.h"
 #include "server/lineage.h"
@@ -21,31 +21,16 @@ void expect(bool holds, std::string_view message) {
 }
 
 void check(const pb::JobSpec& spec) {
-  constexpr std::uint64_t largest_amount = std::uint64_t{1} << 48U;  // Sums of them must not overflow.
   check_name("job", spec.name());
   expect(spec.name().find_first_not_of("0123456789") != std::string::npos,
          "A job's name cannot be a number, which stands for the job with that id. Add a letter.");
   expect(!is_delivery(spec.name()), "Names that start with \"webhook:\" are for the bag's own jobs. Choose another.");
   if (spec.has_webhook()) workflow::check_call(spec.webhook());
   expect(spec.ByteSizeLong() <= limits::payload_bytes / 2, "The job's settings and environment are too large.");
-  expect(std::isfinite(spec.weight()) && spec.weight() >= 0, "A job's weight must be a positive number.");
-  expect(!spec.policies().empty(), "The job is malformed: it has no policy.");
   for (const pb::Policy& policy : spec.policies()) {
-    for (const pb::Resource& need : policy.needs()) {
-      check_name("resource", need.name());
-      expect(need.amount() < largest_amount, fmt::format("No worker can have that much of {}.", need.name()));
-    }
-    expect(bag::Resources(policy.needs())[bag::Resources::cores] > 0, "Each task needs at least one core.");
-    expect(std::max({policy.retries(), spec.timeout_retries(), spec.lost_retries()}) <= limits::retries,
-           fmt::format("A task can have at most {} retries.", limits::retries));
+    for (const pb::Resource& need : policy.needs()) check_name("resource", need.name());
   }
-  expect(!spec.has_sweep() || !spec.sweep().words().empty(), "The job is malformed: it has no command.");
-  for (const pb::Template::Word& word : spec.sweep().words()) {
-    for (const pb::Template::Piece& piece : word.pieces()) {
-      expect(!piece.has_column() || std::int64_t{piece.column()} < spec.columns_size(),
-             "The job is malformed: its command names a column that it lacks.");
-    }
-  }
+  bag::check_spec(spec);
 }
 
 }  // namespace

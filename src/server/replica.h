@@ -3,6 +3,7 @@
 #include <cstdint>
 #include <memory>
 
+#include "bag/audit.h"
 #include "bag/bag.h"
 #include "journal/journal.h"
 
@@ -18,6 +19,8 @@ struct Replica {
   bag::Bag bag;
   std::uint64_t bytes = 0;  // That it has read.
   journal::Position position;
+  bag::SnapshotAudit snapshot_audit;
+  bag::JournalAudit journal_audit;
 };
 
 }  // namespace taskbag::server

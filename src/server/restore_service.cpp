@@ -1,5 +1,7 @@
 #include "server/restore_service.h"
 
+#include <fmt/core.h>
+
 #include "server/chunks.h"
 
 namespace taskbag::server {
@@ -22,6 +24,15 @@ void adopt(pb::Piece& piece, const std::string& here) {
     throw Error(ErrorCode::bad_input, "The backup was made by a newer taskbag. Upgrade the server.");
   }
   if (piece.has_job()) move_logs(*piece.mutable_job()->mutable_log_nodes(), here);
+}
+
+void audited(const auto& check) {
+  try {
+    check();
+  } catch (const Error& error) {
+    throw Error(ErrorCode::bad_input,
+                fmt::format("The backup is not as taskbag writes one. {} Nothing was restored.", error.what()));
+  }
 }
 
 std::size_t whole_frames(std::string_view bytes) {
@@ -97,10 +108,12 @@ void RestoreService::take(pb::BackupEntry entry, pb::Record::Restore& live) {
   switch (entry.kind_case()) {
     case pb::BackupEntry::kArchived:
       adopt(*entry.mutable_archived(), here);
+      audited([&] { restore_->audit.check_archived(entry.archived()); });
       if (restore_->chunk.size() >= chunk_bytes) add_chunk(JobId{entry.archived().job_id()});
       net::append_frame(restore_->chunk, entry.archived());
       break;
     case pb::BackupEntry::kSummary:
+      audited([&] { restore_->audit.check_archived(entry.summary()); });
       add_chunk(JobId{entry.summary().id()});
       restore_->chunks = 0;
       move_logs(*entry.mutable_summary()->mutable_log_nodes(), here);
@@ -114,6 +127,11 @@ void RestoreService::take(pb::BackupEntry entry, pb::Record::Restore& live) {
       break;
     default:
       adopt(*entry.mutable_live(), here);
+      audited([&] { restore_->audit.check(entry.live()); });
+      // Its workers are hung up on at the end, which must not happen to the connection that is being served.
+      if (ClientId{entry.live().holder().id()} == restore_->client) {
+        throw Error(ErrorCode::conflict, "The backup names this client as a worker. Restore it from another process.");
+      }
       if (entry.live().has_holder()) restore_->holders.push_back(ClientId{entry.live().holder().id()});
       *live.add_pieces() = std::move(*entry.mutable_live());
   }
@@ -128,6 +146,7 @@ void RestoreService::commit() {
   if (!restore_->undecoded.empty() || !restore_->chunk.empty()) {
     throw Error(ErrorCode::bad_input, "The backup ends in the middle of a job. Nothing was restored.");
   }
+  audited([&] { restore_->audit.check_end(); });
   archive_.sync();
   record(pb::Record::Restore::COMMIT);
   for (const ClientId holder : restore_->holders) roster_.evict(holder);

@@ -4,6 +4,7 @@
 #include <string>
 #include <vector>
 
+#include "bag/audit.h"
 #include "server/context.h"
 #include "server/roster.h"
 #include "store/archive.h"
@@ -36,6 +37,7 @@ class RestoreService {
     bag::IdSet logged;  // The jobs of which output has come.
     std::string chunk;  // These two are of the archived job that is coming in.
     std::uint32_t chunks = 0;
+    bag::SnapshotAudit audit{bag::SnapshotAudit::Depth::deep};
   };
 
   void begin(ClientId client);

@@ -4,6 +4,7 @@
 
 #include <algorithm>
 
+#include "bag/job_shape.h"
 #include "dispatch/retries.h"
 #include "os/clock.h"
 #include "os/text.h"
@@ -45,7 +46,7 @@ bool add_context(const bag::Job& job, pb::Orders& orders) {
 }
 
 void keep_reply_within_limits(const bag::Job& job, pb::Result& result) {
-  result.set_retry_after(std::min(result.retry_after(), workflow::call_limits::retry_after.count()));
+  result.set_retry_after(std::clamp<std::int64_t>(result.retry_after(), 0, workflow::call_limits::retry_after.count()));
   const std::size_t bytes = result.reply().body().size();
   if (bytes == 0 || job.stored_bytes() + bytes <= limits::job_bytes) return;
   result.mutable_reply()->clear_body();
@@ -135,6 +136,8 @@ bool WorkerService::report(ClientId worker, pb::Report& report) {
                                              : *event.mutable_returned();
     const bag::Job* job = job_if_held(worker, event.job(), result.task(), result.attempt());
     if (job == nullptr) continue;
+    if (!bag::is_time(result.started())) result.clear_started();
+    if (!bag::is_time(result.ended())) result.clear_ended();
     if (event.has_returned() || remakes_.make_up_for(context_.ledger, *job, worker, result)) {
       give_back(*job, result.task());
       continue;
