@@ -171,12 +171,8 @@ class JobRequest {
       if (input.command.empty() || workflow::trim(input.command.front()).empty()) refuse("It names no program.");
     });
     read("range", [&](const Node& ranges) {
-      double rows = 1;
-      for (const std::string& range : texts_of(ranges)) {
-        const Table table = workflow::range_table(range);
-        workflow::check_job_size(rows *= static_cast<double>(std::max<std::size_t>(table.rows(), 1)), 0);
-        input.ranges.push_back(range);
-      }
+      input.ranges = texts_of(ranges);
+      workflow::check_ranges(input.ranges);
     });
     read("rows", [&](const Node& rows) { input.tables.push_back(table_of_rows(rows)); });
     read("params", [&](const Node& params) {

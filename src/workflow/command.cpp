@@ -4,6 +4,27 @@
 
 namespace taskbag::workflow {
 
+CommandBytes::CommandBytes(const pb::Template& command, std::size_t columns) : uses(columns) {
+  for (const pb::Template::Word& word : command.words()) add(word);
+}
+
+void CommandBytes::add(const pb::Template::Word& word) {
+  ++text;
+  for (const pb::Template::Piece& piece : word.pieces()) {
+    text += piece.text().size();
+    if (piece.has_column()) ++uses[piece.column()];
+  }
+}
+
+std::size_t CommandBytes::with(std::span<const Values> row) const {
+  std::size_t bytes = text;
+  for (std::size_t column = 0; column < uses.size(); ++column) {
+    if (uses[column] == 0) continue;
+    for (const std::string_view value : row[column]) bytes += uses[column] * (value.size() + 1);
+  }
+  return bytes;
+}
+
 std::vector<Values> as_values(std::span<const std::string_view> row) {
   std::vector<Values> values;
   values.reserve(row.size());

@@ -10,6 +10,17 @@
 
 namespace taskbag::workflow {
 
+// How the size of a command follows from its row, so that one too large can be refused before it is made.
+struct CommandBytes {
+  CommandBytes(const pb::Template& command, std::size_t columns);
+  void add(const pb::Template::Word& word);
+  // As if each placeholder were replaced by its values.
+  std::size_t with(std::span<const Values> row) const;
+
+  std::size_t text = 0;
+  std::vector<std::size_t> uses;  // Of each column.
+};
+
 // Each cell as a list of one, which points into `row`.
 std::vector<Values> as_values(std::span<const std::string_view> row);
 

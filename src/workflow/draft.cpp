@@ -97,7 +97,10 @@ class Drafter {
   void start_recipe(const Recipe& recipe) {
     recipe_ = &recipe;
     script_.reset();
-    if (recipe.command && recipe.command->words.shell()) script_.emplace(recipe.command->words);
+    if (!recipe.command) return;
+    if (recipe.command->words.shell()) script_.emplace(recipe.command->words);
+    size_ = CommandBytes(recipe.command->words, row_.size());
+    for (const pb::Template::Word& setting : recipe.command->env) size_.add(setting);
   }
 
   std::uint32_t policy_of(const Task& task) {
@@ -158,6 +161,10 @@ class Drafter {
     for (std::size_t i = 0; i < values_.size(); ++i) row_[i] = Values(&values_[i], 1);
     row_[values_.size()] = inputs_;
     row_.back() = outputs_;
+    // Only a guard for memory: a script passes each value once, and so can be far smaller than this.
+    if (const std::size_t bytes = size_.with(row_); bytes > 4 * PartWriter::task_bytes) {
+      at(recipe_->place, [&] { refuse_large_task(step_.id(), bytes); });
+    }
     if (pattern.is_call) {
       *command.mutable_http() = expand_call(pattern.words, row_);
       at(recipe_->place, [&] { check_call_of(step_); });
@@ -185,6 +192,7 @@ class Drafter {
   std::vector<std::array<std::optional<std::uint32_t>, 2>> recipe_policies_{
       graph_.recipes.size()};  // Shared and exclusive.
   std::optional<ShellScript> script_;
+  CommandBytes size_{{}, 0};
 
   pb::Step step_;
   std::vector<std::string_view> values_, inputs_, outputs_;

@@ -56,20 +56,25 @@ std::string read_bytes(const std::string& path, std::size_t limit) {
     const std::string cause = std::generic_category().message(errno);
     refuse("Cannot read {}: {}.", input_name(path), cause);
   };
+  const auto check_size = [&](std::uintmax_t size) {
+    if (size <= limit) return;
+    refuse("{} holds more than {}, which is the limit for one file. Split it.", input_name(path),
+           os::format_size(limit));
+  };
   const std::unique_ptr<gzFile_s, int (*)(gzFile)> file(
       path == "-" ? gzdopen(::fcntl(STDIN_FILENO, F_DUPFD_CLOEXEC, 0), "rb") : gzopen(path.c_str(), "rbe"), gzclose);
   if (!file) refuse_errno();
 
   std::string content;
   std::error_code no_size;
-  if (const auto size = std::filesystem::file_size(path, no_size); !no_size && size <= limit) content.reserve(size);
+  if (const auto size = std::filesystem::file_size(path, no_size); !no_size && path != "-") {
+    check_size(size);
+    content.reserve(size);
+  }
   std::string block(64 * KiB, '\0');
   for (int got = 0; (got = gzread(file.get(), block.data(), static_cast<unsigned>(block.size()))) > 0;) {
     const auto size = static_cast<std::size_t>(got);
-    if (content.size() + size > limit) {
-      refuse("{} holds more than {}, which is the limit for one file. Split it.", input_name(path),
-             os::format_size(limit));
-    }
+    check_size(content.size() + size);
     content.append(block, 0, size);
     if (content.size() > freely_unpacked_bytes && gzdirect(file.get()) == 0) check_packing(file.get(), content, path);
   }

@@ -36,6 +36,7 @@ class Parser {
       : next_(text.begin()), end_(text.end()), line_start_(next_), lists_(lists), nodes_(nodes), taken_(taken) {}
 
   const YamlNode* document() {
+    require(!std::string_view(next_, end_).starts_with("\xEF\xBB\xBF"));  // libfyaml skips a byte-order mark.
     if (std::string_view(next_, end_).starts_with("---\n")) next_ += 3;
     find_content();
     const YamlNode* root = block(0);

@@ -24,6 +24,7 @@ std::vector<Table> read_tables(const SweepInput& input) {
   if (std::ranges::count_if(input.line_files, is_stdin) + std::ranges::count(input.csv_files, "-") > 1) {
     refuse("Standard input can be read only once. Put one of the lists in a file.");
   }
+  check_ranges(input.ranges);
   std::vector<Table> tables;
   std::vector<Table> lists;
   tables.reserve(input.ranges.size() + input.line_files.size() + input.csv_files.size() + input.params.size());
@@ -94,22 +95,6 @@ std::string job_name(const SweepInput& input) {
   return unfit ? "sweep" : std::string(program.substr(0, limits::name_bytes));
 }
 
-// How a command's size follows from its row.
-struct CommandSize {
-  CommandSize(const pb::Template& command, std::size_t columns) : uses(columns) {
-    for (const pb::Template::Word& word : command.words()) {
-      ++text;
-      for (const pb::Template::Piece& piece : word.pieces()) {
-        text += piece.text().size();
-        if (piece.has_column()) ++uses[piece.column()];
-      }
-    }
-  }
-
-  std::size_t text = 0;
-  std::vector<std::size_t> uses;  // Of each column.
-};
-
 // Refuses a product that is too large before any of it is made.
 std::size_t count_rows(const std::vector<Table>& tables) {
   double rows = 1;
@@ -123,7 +108,7 @@ std::size_t count_rows(const std::vector<Table>& tables) {
   return static_cast<std::size_t>(rows);
 }
 
-std::vector<pb::Tasks> cross_product(const std::vector<Table>& tables, const CommandSize& size) {
+std::vector<pb::Tasks> cross_product(const std::vector<Table>& tables, const CommandBytes& size) {
   PartWriter writer;
   std::vector<std::size_t> rows(tables.size());
   for (std::size_t task = 0, count = count_rows(tables); task < count; ++task) {
@@ -169,7 +154,7 @@ std::vector<pb::Tasks> as_calls(const pb::JobSpec& spec, const std::vector<pb::T
   return writer.finish();
 }
 
-void warn_of_unused_values(const SweepInput& input, const Columns& columns, const CommandSize& size, Draft& draft) {
+void warn_of_unused_values(const SweepInput& input, const Columns& columns, const CommandBytes& size, Draft& draft) {
   const auto is_unused = [](std::size_t uses) { return uses == 0; };
   const bool only_counts =
       input.line_files.empty() && input.csv_files.empty() && input.params.empty() && input.tables.empty();
@@ -208,7 +193,7 @@ Draft draft_sweep(const SweepInput& input) {
   draft.spec.set_name(job_name(input));
   *draft.spec.mutable_sweep() = make_template(input, tables, columns);
   for (const std::string& name : columns.names) draft.spec.add_columns(name);
-  const CommandSize size(draft.spec.sweep(), columns.names.size());
+  const CommandBytes size(draft.spec.sweep(), columns.names.size());
   draft.parts = cross_product(tables, size);
 
   for (const Table& table : tables) {

@@ -11,6 +11,7 @@
 #include "os/text.h"
 #include "taskbag/limits.h"
 #include "workflow/input_file.h"
+#include "workflow/part_writer.h"
 #include "workflow/placeholders.h"
 #include "workflow/refusal.h"
 #include "workflow/spelling.h"
@@ -65,11 +66,11 @@ std::pair<std::string, std::string_view> split_name(std::string_view option, std
 
 bool is_range(std::string_view text) { return parse_range(text).has_value(); }
 
-Cells range_cells(std::string_view text) {
+std::size_t range_size(std::string_view text) {
   const std::optional<Range> range = parse_range(text);
   if (!range || range->step == 0) refuse(R"("{}" is not a range. Write 1..100, 0..100..5 or 001..100.)", text);
   const std::int64_t distance = range->step > 0 ? range->last - range->first : range->first - range->last;
-  if (distance == -1) return {};  // "1..N" for N = 0
+  if (distance == -1) return 0;  // "1..N" for N = 0
   if (distance < 0) {
     refuse("The range {} never reaches its end. Write {}..{}..{}.", text, range->first, range->last, -range->step);
   }
@@ -78,11 +79,25 @@ Cells range_cells(std::string_view text) {
     refuse("The range {} has {}, and a job can have {}. Split it into several jobs.", text,
            os::counted(static_cast<std::uint64_t>(count), "number"), os::counted(limits::job_tasks, "task"));
   }
+  return static_cast<std::size_t>(count);
+}
+
+void check_ranges(const std::vector<std::string>& options) {
+  double rows = 1;
+  for (const std::string& option : options) {
+    rows *= static_cast<double>(std::max<std::size_t>(range_size(split_name(option, "n").second), 1));
+    check_job_size(rows, 0);
+  }
+}
+
+Cells range_cells(std::string_view text) {
+  const auto count = static_cast<std::int64_t>(range_size(text));
+  const Range range = parse_range(text).value_or(Range());
   Cells cells;
   fmt::memory_buffer digits;
   for (std::int64_t i = 0; i < count; ++i) {
     digits.clear();
-    fmt::format_to(fmt::appender(digits), "{:0{}}", range->first + (i * range->step), range->width);
+    fmt::format_to(fmt::appender(digits), "{:0{}}", range.first + (i * range.step), range.width);
     cells.add({digits.data(), digits.size()});
   }
   return cells;

@@ -50,5 +50,9 @@ Table list_table(std::string_view option);
 bool is_range(std::string_view text);
 // Both ends are included. If either has a leading zero, all numbers are padded to the same width.
 Cells range_cells(std::string_view text);
+// How many cells that would make, without making them.
+std::size_t range_size(std::string_view text);
+// Refuses these arguments of range_table() if their product is too large, before any is made.
+void check_ranges(const std::vector<std::string>& options);
 
 }  // namespace taskbag::workflow

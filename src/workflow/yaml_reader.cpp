@@ -4,6 +4,7 @@
 #include <set>
 #include <utility>
 
+#include "workflow/command.h"
 #include "workflow/directory_inputs.h"
 #include "workflow/graph_builder.h"
 #include "workflow/part_writer.h"
@@ -24,6 +25,31 @@ double combinations(const Graph& graph, const std::vector<std::uint32_t>& parame
   return count;
 }
 
+double mean_bytes(const Parameter& parameter) {
+  return static_cast<double>(parameter.values.bytes()) / std::max(static_cast<double>(parameter.values.size()), 1.0);
+}
+
+double mean_bytes(const Graph& graph, const pb::Template::Word& word) {
+  double bytes = 2;  // For its tag and length.
+  for (const pb::Template::Piece& piece : word.pieces()) {
+    bytes += static_cast<double>(piece.text().size());
+    if (piece.has_column() && piece.column() < graph.parameters.size()) {
+      bytes += mean_bytes(graph.parameters[piece.column()]);
+    }
+  }
+  return bytes;
+}
+
+// The least that its tasks take on average, without their files.
+double mean_bytes(const Graph& graph, const Recipe& recipe) {
+  auto bytes = static_cast<double>(recipe.name.size());
+  for (const std::uint32_t parameter : recipe.parameters) {
+    bytes += static_cast<double>(graph.parameters[parameter].name.size()) + mean_bytes(graph.parameters[parameter]);
+  }
+  if (!recipe.command) return bytes;
+  return bytes + static_cast<double>(CommandBytes(recipe.command->words, graph.parameters.size() + 2).text);
+}
+
 // Refuses a fan-out that is too large before any of it is made. Returns the number of tasks.
 std::size_t count_tasks(const Graph& graph, const std::vector<StepOutline>& steps) {
   double tasks = 0;
@@ -31,8 +57,9 @@ std::size_t count_tasks(const Graph& graph, const std::vector<StepOutline>& step
   for (std::size_t i = 0; i < steps.size(); ++i) {
     const double count = combinations(graph, graph.recipes[i].parameters);
     tasks += count;
+    bytes += count * mean_bytes(graph, graph.recipes[i]);
     for (const PathPattern& path : steps[i].paths) {
-      bytes += count * combinations(graph, path.spread) * static_cast<double>(path.word.ByteSizeLong());
+      bytes += count * combinations(graph, path.spread) * mean_bytes(graph, path.word);
     }
     at(graph.recipes[i].place, [&] { check_job_size(tasks, bytes); });
   }

@@ -31,6 +31,7 @@ class StepReader : YamlFields {
       refuse(place(root), R"(there is no "steps:", so this is not a workflow. To run a program, put -- before it.)");
     }
     if (const YamlNode* params = root.find("params")) {
+      check_range_sizes(*params);
       for (const auto& [name, values] : entries(*params, "params")) read_parameter(*name, *values);
     }
     if (const YamlNode* webhook = root.find("webhook")) graph_.webhook = read_webhook(*webhook);
@@ -61,6 +62,17 @@ class StepReader : YamlFields {
   void check_name(const YamlNode& name, std::string_view what) const {
     if (looks_like_name(name.text) && name.text.size() <= limits::name_bytes) return;
     refuse(place(name), R"("{}" cannot name {}. Use letters, digits, "_", "-" and ".".)", name.text, what);
+  }
+
+  // Each is written out, whether or not a step fans out over it.
+  void check_range_sizes(const YamlNode& params) const {
+    std::size_t numbers = 0;
+    for (const auto& [name, values] : entries(params, "params")) {
+      if (values->kind == Kind::scalar && is_range(values->text)) numbers += parse(*values, range_size);
+      if (numbers <= limits::job_tasks) continue;
+      refuse(place(*values), "the ranges have more than {} together, which is the limit. Split the workflow.",
+             os::counted(limits::job_tasks, "number"));
+    }
   }
 
   void read_parameter(const YamlNode& name, const YamlNode& values) {

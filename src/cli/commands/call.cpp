@@ -19,9 +19,10 @@ std::string json_list(const std::vector<std::string>& values) {
   for (const std::string& value : values) {
     try {
       codec::json().reader(value);
-    } catch (const Error&) {
-      refuse("The argument {:.80} is not JSON. A string needs quotes of its own, as in '\"tea\"'. Nothing was called.",
-             value);
+    } catch (const Error& error) {
+      refuse(
+          "The argument {:.80} is not JSON. {} A string needs quotes of its own, as in '\"tea\"'. Nothing was called.",
+          value, error.what());
     }
   }
   return fmt::format("[{}]", fmt::join(values, ","));
