@@ -6,7 +6,7 @@ import sys
 from collections.abc import Callable
 
 from . import cluster, endurance, gateway, latency, memory, plan, planner, queue, rpc, sharing
-from . import files, spawn, startup, sweep, wide, workers, workflows
+from . import files, soak, spawn, startup, sweep, wide, workers, workflows
 from .figures import Figure, table
 from .process import Failure
 
@@ -28,9 +28,10 @@ BENCHMARKS: dict[str, Callable[[], list[Figure]]] = {
     "cluster": cluster.measure,
     "wide": wide.measure,
     "endurance": endurance.measure,
+    "soak": soak.measure,
     **wide.SINGLE_CASES,
 }
-ONLY_BY_NAME = ["endurance", *wide.SINGLE_CASES]
+ONLY_BY_NAME = ["endurance", "soak", *wide.SINGLE_CASES]
 
 
 def meets_its_targets(name: str) -> bool:
@@ -46,7 +47,8 @@ def meets_its_targets(name: str) -> bool:
 
 def main() -> int:
     parser = argparse.ArgumentParser(prog="./dev bench", description=__doc__)
-    choice = f"{', '.join(BENCHMARKS)}; by default all but endurance, which takes TASKBAG_ENDURANCE_SECONDS (600)"
+    choice = (f"{', '.join(BENCHMARKS)}; by default all but endurance and soak, which take "
+              "TASKBAG_ENDURANCE_SECONDS (600) and TASKBAG_SOAK_SECONDS (1200)")
     parser.add_argument("names", nargs="*", metavar="NAME", help=choice)
     names = parser.parse_args().names or [name for name in BENCHMARKS if name not in ONLY_BY_NAME]
     for name in names:

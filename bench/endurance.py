@@ -6,18 +6,11 @@ from contextlib import ExitStack
 
 from .figures import Figure
 from .nodes import Cluster, new_cluster, remote_load_command
-from .process import Failure, Process, memory_bytes, output_of
+from .process import Failure, Process, memory_bytes, output_of, seconds_in
 
 MB = 1_000_000
 BUSY_S = 60
 TASKS_IN_A_RUN = 1_000_000
-
-
-def duration_s() -> int:
-    text = os.environ.get("TASKBAG_ENDURANCE_SECONDS", "600")
-    if not text.isdecimal() or int(text) == 0:
-        raise Failure(f"TASKBAG_ENDURANCE_SECONDS is {text!r}, and must be a whole number above 0")
-    return int(text)
 
 
 def elections_so_far(cluster: Cluster) -> tuple[int, int]:
@@ -55,7 +48,7 @@ def load_on_busy_cores(cluster: Cluster, seconds: float) -> float:
 
 
 def measure() -> list[Figure]:
-    seconds = duration_s()
+    seconds = seconds_in("TASKBAG_ENDURANCE_SECONDS", 600)
     busy_s = min(BUSY_S, seconds / 2)
     with new_cluster() as cluster:
         members = [node.member_pid() for node in cluster.nodes]  # One that dies must not be counted afresh.

@@ -24,6 +24,13 @@ class Failure(Exception):
     """A program did not do what the benchmark asked of it."""
 
 
+def seconds_in(variable: str, default: int) -> int:
+    text = os.environ.get(variable, str(default))
+    if not text.isdecimal() or int(text) == 0:
+        raise Failure(f"{variable} is {text!r}, and must be a whole number above 0")
+    return int(text)
+
+
 def wait_for(condition: Callable[[], bool], what: str, patience_s: float = 60) -> None:
     """A Failure of the condition means not yet."""
     deadline = time.perf_counter() + patience_s
