@@ -13,6 +13,7 @@ program_test_packages=(
   python3-pytest python3-pytest-xdist chromium graphviz openssl iproute2 python3-pika procps libtinfo6
   python3-jsonschema curl jq rsync git groff-base zsh fish "${packaging_packages[@]}"
 )
+fuzz_packages=(clang-19 libclang-rt-19-dev) # Clang 14 cannot compile libstdc++ 12's ranges.
 format_packages=(git python3 clang-format-19)
 lint_packages=("${format_packages[@]}" clang-tidy-19 clang-tools-19 mypy flake8 shellcheck eslint node-typescript)
 
