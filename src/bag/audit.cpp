@@ -139,6 +139,14 @@ class QueueAudit {
                            tasks.losses_size(), tasks.flags_size()}) {
       expect(size == rows, "A column has the wrong length");
     }
+    const std::int32_t* priority = tasks.priorities().data();
+    for (const Range range : ranges_in(tasks.ranges())) {
+      for (Range run{range.first, range.first}; run.end < range.end; run.first = run.end) {
+        const std::int32_t shared = *priority;
+        for (; run.end < range.end && *priority == shared; ++run.end) ++priority;
+        by_priority_[shared].add(run);
+      }
+    }
   }
 
   void check(const pb::Piece::Answers& answers) {
@@ -163,7 +171,10 @@ class QueueAudit {
       }
     }
     for (const auto& group : queue.ready()) {
-      expect(std::in_range<std::int32_t>(group.key()) && !group.ranges().empty(), "A queue's ready list is malformed");
+      expect(!group.ranges().empty(), "A queue's ready list is malformed");
+      IdSet misplaced = ids_in(group.ranges());
+      misplaced.remove(by_priority_[group.key()]);
+      expect(misplaced.empty(), "A queue lists a task under another priority than its own");
     }
     for (const auto& group : queue.expiring()) ranges_in(group.ranges());
     for (const auto& group : queue.held())
@@ -185,6 +196,7 @@ class QueueAudit {
   }
 
   IdSet unplaced_;
+  std::map<std::int64_t, IdSet> by_priority_;
   QueueTaskId end_ = 0;
   QueueTaskId answers_end_ = 0;
   bool is_described_ = false;
@@ -257,6 +269,7 @@ struct SnapshotAudit::State {
   Depth depth = Depth::shallow;
   std::optional<pb::Piece::Header> header;
   Holders holders;
+  std::optional<std::string> value_key;
   std::optional<std::string> queue_name;
   std::optional<QueueAudit> queue;
   IdSet jobs;
@@ -276,6 +289,10 @@ void SnapshotAudit::check(const pb::Piece& piece) {
   if (piece.has_holder()) {
     expect(state.holders.insert(piece.holder().id()).second, "A worker is repeated");
     check_holder(piece.holder().holder());
+  }
+  if (piece.has_value()) {
+    expect(piece.value().key() > state.value_key, "The values are out of order");
+    state.value_key = piece.value().key();
   }
   check_time(piece.receipts().time());
   constexpr int fields_of_key = 5;  // The last is its time.
