@@ -10,8 +10,9 @@ build_packages=(
 packaging_packages=(dpkg-dev file)
 unit_test_packages=(libgtest-dev libgmock-dev librapidcheck-dev)
 program_test_packages=(
-  python3-pytest python3-pytest-xdist chromium graphviz openssl iproute2 python3-pika procps libtinfo6
+  python3-pytest python3-pytest-xdist chromium graphviz openssl iproute2 netbase python3-pika procps libtinfo6
   python3-jsonschema curl jq rsync git groff-base zsh fish "${packaging_packages[@]}"
+  dbus-x11 # Without it, Chromium's dependencies make systemd the init system.
 )
 fuzz_packages=(clang-19 libclang-rt-19-dev) # Clang 14 cannot compile libstdc++ 12's ranges.
 format_packages=(git python3 clang-format-19)
