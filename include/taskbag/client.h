@@ -69,7 +69,7 @@ struct Listed {
 };
 
 struct ListOptions {
-  std::vector<Stage> stages;  // All, if it is empty.
+  std::vector<Stage> stages{};  // All, if it is empty.
   QueueTaskId from = 0;
   std::size_t most = SIZE_MAX;
 };

@@ -113,8 +113,8 @@ fs::path find_etcd() {
     if (is_program(build / "etcd/usr/bin/etcd")) return build / "etcd/usr/bin/etcd";
   }
   throw Error(ErrorCode::bad_input,
-              "A node needs etcd 3.4 or later, and there is none on PATH. Run ./dev build, which unpacks it beside "
-              "taskbag, or install Debian's etcd-server, or name the program in TASKBAG_ETCD.");
+              "A node needs etcd 3.4 or later, and there is none on PATH. Install Debian's etcd-server, or name the "
+              "program in TASKBAG_ETCD. In a checkout, ./dev build unpacks one.");
 }
 
 EtcdProcess::EtcdProcess(int pid, const fs::path& directory, std::uintmax_t log_start)

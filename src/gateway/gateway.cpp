@@ -8,6 +8,7 @@
 #include "gateway/ingest/route.h"
 #include "gateway/parts.h"
 #include "gateway/token_feed.h"
+#include "net/loopback.h"
 
 namespace taskbag::gateway {
 
@@ -25,8 +26,7 @@ std::optional<http::Certificate> certificate_in(const Options& options) {
   if (!options.certificate.empty()) {
     return http::Certificate(options.certificate, options.key.empty() ? options.certificate : options.key);
   }
-  const std::string host = net::numeric_address(options.listen.host);
-  if (options.allows_plain || host.starts_with("127.") || host == "::1") return std::nullopt;
+  if (net::is_loopback(options.listen.host) || options.allows_plain) return std::nullopt;
   refuse(
       fmt::format("{} is not loopback, so tokens would cross the network unencrypted. Give --tls-cert and --tls-key, "
                   "or --plain-http if a proxy or the network protects them.",

@@ -18,7 +18,6 @@ inline constexpr std::size_t body_bytes = taskbag::limits::payload_bytes;
 inline constexpr std::size_t buffered_bytes = 256 * MiB;  // The bodies of all unanswered requests together.
 inline constexpr std::size_t unread_bytes = 4 * MiB;      // Of a stream whose client is behind.
 inline constexpr std::size_t connections = 20'000;
-inline constexpr std::size_t json_depth = 64;
 // A request must arrive, and a response be read, within the first of these and a second for each so many bytes.
 inline constexpr Duration transfer = std::chrono::seconds(10);
 inline constexpr std::size_t slowest_rate = 16 * KiB;

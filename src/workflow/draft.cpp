@@ -8,6 +8,7 @@
 #include "os/text.h"
 #include "workflow/command.h"
 #include "workflow/http_call.h"
+#include "workflow/job_settings.h"
 #include "workflow/part_writer.h"
 #include "workflow/sub_workflows.h"
 
@@ -16,16 +17,10 @@ namespace taskbag::workflow {
 namespace {
 
 pb::Policy make_policy(const Recipe& recipe, const pb::Policy& defaults, bool exclusive) {
-  std::map<std::string, std::uint64_t> needs = recipe.needs;
+  ResourceAmounts needs(recipe.needs.begin(), recipe.needs.end());
   for (const pb::Resource& need : defaults.needs()) needs.emplace(need.name(), need.amount());
-  needs["cores"] = std::max<std::uint64_t>(needs["cores"], 1);
-  pb::Policy policy;
-  for (const auto& [name, amount] : needs) {
-    if (amount == 0) continue;
-    pb::Resource& need = *policy.add_needs();
-    need.set_name(name);
-    need.set_amount(amount);
-  }
+  if (needs["cores"] == 0) needs["cores"] = 1;
+  pb::Policy policy = policy_needing(needs);
   policy.set_retries(recipe.retries.value_or(defaults.retries()));
   policy.set_timeout(recipe.timeout ? recipe.timeout->count() : defaults.timeout());
   policy.set_exclusive(exclusive || defaults.exclusive());

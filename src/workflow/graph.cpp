@@ -57,18 +57,6 @@ std::vector<TaskIndex> file_writers(const Graph& graph) {
   return writers;
 }
 
-std::vector<std::optional<std::uint64_t>> file_sizes(const Graph& graph) {
-  std::vector<std::optional<std::uint64_t>> written(graph.files.size());
-  std::vector<std::optional<std::uint64_t>> sizes(graph.files.size());
-  for (const Task& task : graph.tasks) {
-    for (const Use& use : task.uses) {
-      if (use.writes) written[use.file] = std::max(written[use.file], use.size);
-      sizes[use.file] = written[use.file] ? written[use.file] : std::max(sizes[use.file], use.size);
-    }
-  }
-  return sizes;
-}
-
 // Depth first, with a stack of its own, because a path may be as long as the graph is large.
 std::vector<TaskIndex> run_order(const Graph& graph) {
   enum class Mark : std::uint8_t { unseen, on_path, placed };

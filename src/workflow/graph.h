@@ -117,8 +117,6 @@ std::string_view take_argument(std::string_view& arguments);
 inline constexpr TaskIndex no_writer = ~TaskIndex{0};
 inline constexpr TaskIndex several_writers = no_writer - 1;
 std::vector<TaskIndex> file_writers(const Graph& graph);
-// One size for each file: its writer's, else the largest.
-std::vector<std::optional<std::uint64_t>> file_sizes(const Graph& graph);
 
 // Where each task's edges start, once they are sorted. The last entry is the end.
 std::vector<std::size_t> edge_starts(const Graph& graph);

@@ -39,9 +39,7 @@ ResourceAmounts resource_amounts(const Options& options) {
   return amounts;
 }
 
-pb::Policy default_policy(const Options& options) {
-  ResourceAmounts needs = resource_amounts(options);
-  needs.emplace("cores", 1);
+pb::Policy policy_needing(const ResourceAmounts& needs) {
   pb::Policy policy;
   for (const auto& [name, amount] : needs) {
     if (amount == 0) continue;
@@ -49,6 +47,13 @@ pb::Policy default_policy(const Options& options) {
     need.set_name(name);
     need.set_amount(amount);
   }
+  return policy;
+}
+
+pb::Policy default_policy(const Options& options) {
+  ResourceAmounts needs = resource_amounts(options);
+  needs.emplace("cores", 1);
+  pb::Policy policy = policy_needing(needs);
   policy.set_retries(options.integer("--retries", 0, limits::retries).value_or(0));
   policy.set_timeout(options.duration("--timeout", 1ms).value_or(0s).count());
   return policy;

@@ -18,6 +18,8 @@ ResourceAmounts named_amounts(const Options& options, std::string_view key);
 // What --cores, --memory, --gpus and --resource say.
 ResourceAmounts resource_amounts(const Options& options);
 
+// One that has only needs. Amounts of 0 are left out.
+pb::Policy policy_needing(const ResourceAmounts& needs);
 // For the tasks that say nothing else.
 pb::Policy default_policy(const Options& options);
 // All that holds for a whole job, but for its name, directory and environment.

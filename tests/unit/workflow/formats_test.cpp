@@ -140,7 +140,7 @@ TEST_F(Formats, ATracesPartsMayComeInAnyOrder) {
   EXPECT_EQ(graph.tasks[0].runtime, std::nullopt);
   EXPECT_EQ(graph.tasks[1].runtime, 25);
   EXPECT_EQ(graph.recipe(graph.tasks[1]).needs.at("cores"), 4);
-  EXPECT_THAT(file_sizes(graph), ElementsAre(30'000'000'000));
+  EXPECT_EQ(graph.tasks[1].uses.at(0).size, 30'000'000'000);
 }
 
 TEST_F(Formats, ALargeDaxIsNotCutInsideAComment) {

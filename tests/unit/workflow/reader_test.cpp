@@ -230,7 +230,7 @@ TEST_F(Dax, WritersOfOneFileExcludeEachOtherAndImplyNoEdge) {
 <job id="a" name="cat"><uses file="f" link="output" size="1"/></job>
 <job id="b" name="cat"><uses file="f" link="output" size="30000000000"/></job>
 <job id="c" name="cat"><uses file="f" link="input" size="40000000000"/></job>)")));
-  EXPECT_THAT(file_sizes(graph), ElementsAre(30'000'000'000));
+  EXPECT_EQ(graph.tasks[1].uses.at(0).size, 30'000'000'000);
   const Draft job = draft_workflow(graph, {}, std::nullopt);
   EXPECT_THAT(outline(job), ElementsAre("a", "b", "c"));
   EXPECT_TRUE(tasks_of(job).at(1).policy.exclusive());
