@@ -1,6 +1,5 @@
 #include <boost/json/basic_parser_impl.hpp>
 #include <boost/json/serialize.hpp>
-#include <boost/nowide/utf/convert.hpp>
 #include <fmt/format.h>
 
 #include <charconv>
@@ -9,6 +8,7 @@
 #include <vector>
 
 #include "codec/nesting.h"
+#include "codec/utf8.h"
 #include "taskbag/codec.h"
 #include "taskbag/error.h"
 
@@ -50,7 +50,7 @@ class JsonWriter final : public Writer {
     bytes_.append(text).append(text.find_first_of(".e") == std::string::npos ? ".0" : "");
   }
   void add(std::string_view text) {
-    if (boost::nowide::utf::convert_string<char>(text.begin(), text.end()) != text) {
+    if (!is_utf8(text)) {
       throw Error(ErrorCode::bad_input, "JSON cannot hold a string that is not UTF-8.");
     }
     bytes_ += bj::serialize(bj::string_view(text));

@@ -1,9 +1,10 @@
 #include "rabbit/declarer.h"
 
-#include <boost/nowide/utf/convert.hpp>
 #include <fmt/core.h>
 
 #include <algorithm>
+
+#include "codec/utf8.h"
 
 namespace taskbag::rabbit {
 
@@ -12,8 +13,7 @@ void check_queue_name(std::string_view name, std::size_t most_bytes) {
   // One that is not UTF-8 would make it close the connection, with all else that is under way.
   const auto is_plain = [](unsigned char byte) { return byte < 0x80; };
   if (!name.empty() && name.size() <= most_bytes && name.find_first_of("\r\n") == std::string_view::npos &&
-      (std::ranges::all_of(name, is_plain) ||
-       boost::nowide::utf::convert_string<char>(name.begin(), name.end()) == name)) {
+      (std::ranges::all_of(name, is_plain) || codec::is_utf8(name))) {
     return;
   }
   throw Error(ErrorCode::bad_input,

@@ -1,8 +1,8 @@
-#include <boost/nowide/utf/convert.hpp>
 #include <fmt/format.h>
 
 #include <algorithm>
 
+#include "codec/utf8.h"
 #include "gateway/ingest/route.h"
 #include "taskbag/codec.h"
 #include "workflow/spelling.h"
@@ -51,7 +51,7 @@ Token checked(const Field& field, const Token& value) {
 // Null if the text is not of the field's type.
 Token value_in_path(const Field& field, std::string_view text) {
   if (field.type == Type::string) {
-    return boost::nowide::utf::convert_string<char>(text.begin(), text.end()) == text ? Token(text) : Token();
+    return codec::is_utf8(text) ? Token(text) : Token();
   }
   if (text == "true" || text == "false") return text == "true";
   if (const auto whole = number_in<std::uint64_t>(text)) return *whole;
