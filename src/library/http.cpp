@@ -27,13 +27,14 @@ pb::JobSpec spec_of(const HttpJobOptions& options) {
   spec.set_weight(1);
   spec.set_max_running(options.max_running);
   if (options.start_at) spec.set_start_at(to_micros(*options.start_at));
-  if (options.lifetime) spec.set_lifetime(options.lifetime->count());
+  if (options.lifetime && *options.lifetime != forever) spec.set_lifetime(options.lifetime->count());
   bag::Resources needs;
   needs.set(bag::Resources::cores, 1);
   pb::Policy& policy = *spec.add_policies();
   *policy.mutable_needs() = needs.to_list();
   policy.set_retries(options.retries);
-  if (options.timeout) policy.set_timeout(options.timeout->count());
+  constexpr Duration longest = std::chrono::years(100);  // For `forever`, since 0 stands for the default.
+  if (options.timeout) policy.set_timeout(std::min(*options.timeout, longest).count());
   return spec;
 }
 
