@@ -89,6 +89,8 @@ class MachinesReader : workflow::YamlFields {
       if (name->text == "cores" || name->text == "memory" || name->text == "gpus") {
         refuse(place(*name), R"("{}" is a key of the machine itself. Move it out of "resources:".)", name->text);
       }
+      if (name->text.empty() || name->text.find('=') != std::string::npos)
+        refuse(place(*name), R"("{}" cannot name a resource. Use a word such as licence.)", name->text);
       type.extras[name->text] = number(*amount, 0, 1'000'000'000);
     }
   }
