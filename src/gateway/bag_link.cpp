@@ -45,7 +45,7 @@ BagLink::BagLink(net::Loop& loop, Address address, std::function<void(const std:
 
 void BagLink::request(pb::Request request, Callback callback, std::vector<pb::Tasks> staged) {
   const std::uint64_t number = next_++;
-  if (refuses()) {
+  if (trouble_ || is_stalled_) {
     refused_.push_back(std::move(callback));
     return deadline_.within({});
   }

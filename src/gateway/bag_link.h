@@ -28,8 +28,6 @@ class BagLink {
 
   // False also while the server leaves requests unanswered.
   bool is_up() const { return session_.connected() && !is_stalled_; }
-  // It has given up for now, and fails each request at once.
-  bool refuses() const { return trouble_ || is_stalled_; }
   const Address& address() const { return address_; }
   const pb::Welcome& welcome() const { return session_.welcome(); }
 

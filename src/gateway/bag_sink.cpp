@@ -17,10 +17,9 @@ class BagSink final : public Sink {
            Created created) override {
     Batch alone;
     add_idempotency_key(alone.request, call);
-    // Times that count from now differ with each request. While the link refuses, tokens are unchecked, and it may be
-    // back before a batch is sent.
-    const bool is_alone = !alone.request.key().empty() || options.start_at || options.expires_at ||
-                          payloads.data().size() >= ample_bytes || bag_.refuses();
+    // Times that count from now differ with each request.
+    const bool is_alone =
+        !alone.request.key().empty() || options.start_at || options.expires_at || payloads.data().size() >= ample_bytes;
     Batch& batch = is_alone ? alone : batches_[{queue, options.priority, options.retries}];
     if (batch.waiters.empty()) *batch.request.mutable_put() = client::empty_put(queue, options);
     pb::Strings& all = *batch.request.mutable_put()->mutable_payloads();

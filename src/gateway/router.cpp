@@ -127,7 +127,7 @@ Router::Match Router::match(const http::Request& request) const {
       if (is_parameter(patterns[i])) match.path.emplace_back(name_in(patterns[i]), std::move(segments[i]));
     }
     if (route.right != Right::none) {
-      match.token = &tokens_.authenticate(request);
+      match.token = &tokens_.authenticate(request, route.works_cut_off);
       match.token->check(route.right,
                          is_parameter(route.subject) ? *find(match.path, name_in(route.subject)) : route.subject);
     }

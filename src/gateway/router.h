@@ -43,6 +43,7 @@ struct Route {
   std::vector<std::string> query;  // The parameters that it takes. Any other is refused.
   // What it throws is sent as a problem: see http::current_problem().
   std::function<void(Call&)> handler;
+  bool works_cut_off = false;  // While the bag is away, it takes the tokens that were good when it left.
 };
 
 class Tokens;

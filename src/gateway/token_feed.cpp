@@ -26,8 +26,7 @@ TokenFeed::TokenFeed(net::Loop& loop, Tokens& tokens, BagLink* bag, std::filesys
     look_.after(between_looks);
   }
   if (bag == nullptr) return;
-  // While nothing gets through to the bag, a token is good only for the gateway's own metrics.
-  tokens_.follow_bag([this] { return bag_->refuses() || (is_loaded_ && bag_->is_up()); });
+  tokens_.follow_bag([this] { return is_loaded_ && bag_->is_up(); });
   bag->on_connect.emplace_back([this] {
     is_loaded_ = false;
     ask_bag();
@@ -44,11 +43,8 @@ void TokenFeed::resolve(const Tokens::Doubt& doubt, const http::Exchange& exchan
   bag_->request(std::move(request), [this, doubt, exchange, is_head, judge = std::move(judge)](pb::Reply& reply) {
     if (is_head ? !exchange.is_receiving() : !exchange.is_open()) return;
     exchange.attempt([&] {
-      try {
-        reply.has_failure() ? judge() : tokens_.settle(doubt, reply.value().value(), [&] { exchange.attempt(judge); });
-      } catch (const Tokens::Doubt&) {
-        throw http::Refusal(503, "The bag does not answer. Nothing was changed.");
-      }
+      if (reply.has_failure()) throw http::Refusal(503, "The bag does not answer. Nothing was changed.");
+      tokens_.settle(doubt, reply.value().value(), [&] { exchange.attempt(judge); });
     });
   });
 }

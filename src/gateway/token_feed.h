@@ -15,7 +15,7 @@ class TokenFeed {
             std::function<void(const std::string&)> on_notice);
 
   bool is_loaded() const { return is_loaded_; }
-  // Asks the bag, and then runs `judge`, whose exceptions are sent as problems. A doubt that remains is a 503.
+  // Asks the bag, and then runs `judge`, whose exceptions are sent as problems. So is a failure to ask.
   // A head is judged only if its body has not arrived meanwhile.
   void resolve(const Tokens::Doubt& doubt, const http::Exchange& exchange, bool is_head, std::function<void()> judge);
 

@@ -113,7 +113,7 @@ void Tokens::settle(const Doubt& doubt, std::string_view stored, const std::func
   is_current_ = std::move(is_current);
 }
 
-const Token& Tokens::authenticate(const http::Request& request) const {
+const Token& Tokens::authenticate(const http::Request& request, bool may_be_stale) const {
   constexpr std::string_view scheme = "Bearer ";
   const std::string_view header = request.header("authorization").value_or("");
   if (!header.starts_with(scheme) && !boost::istarts_with(header, scheme)) {
@@ -122,7 +122,8 @@ const Token& Tokens::authenticate(const http::Request& request) const {
   }
   std::string hash = hash_of(header.substr(header.rfind(' ') + 1));
   const auto found = by_hash_.find(hash);
-  if (is_current_ && (found == by_hash_.end() || (found->second.first == Source::bag && !is_current_())))
+  if (is_current_ &&
+      (found == by_hash_.end() || (found->second.first == Source::bag && !may_be_stale && !is_current_())))
     throw Doubt(std::move(hash));
   if (found == by_hash_.end()) throw http::Refusal(401, "The token is unknown, or has been revoked.");
   if (has_expired(found->second.second)) throw http::Refusal(401, "The token has expired.");

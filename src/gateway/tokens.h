@@ -49,7 +49,7 @@ class Tokens {
   void settle(const Doubt& doubt, std::string_view stored, const std::function<void()>& judge);
 
   // Throws a 401, or a Doubt. The result lasts until the next change.
-  const Token& authenticate(const http::Request& request) const;
+  const Token& authenticate(const http::Request& request, bool may_be_stale) const;
   // For a stream, which outlasts the check of its request.
   bool is_valid(const std::string& hash) const;
 

@@ -11,9 +11,8 @@ namespace taskbag::rabbit {
 void check_queue_name(std::string_view name, std::size_t most_bytes) {
   // RabbitMQ would make up a name for an empty one, and drop line breaks from one that it declares.
   // One that is not UTF-8 would make it close the connection, with all else that is under way.
-  const auto is_plain = [](unsigned char byte) { return byte < 0x80; };
   if (!name.empty() && name.size() <= most_bytes && name.find_first_of("\r\n") == std::string_view::npos &&
-      (std::ranges::all_of(name, is_plain) || codec::is_utf8(name))) {
+      codec::is_utf8(name)) {
     return;
   }
   throw Error(ErrorCode::bad_input,

@@ -64,6 +64,15 @@ def test_a_token_that_was_revoked_while_the_bag_was_away_calls_nothing(bag):
     assert web.post(CALLS + "add?wait=1&timeout=5m", json=[1, 2], status=None).status in (401, 503)
 
 
+def test_no_job_is_drafted_while_its_token_cannot_be_checked(bag):
+    token = new_token(bag, "submit")
+    server = bag.server()
+    web = Web(start_gateway(bag), token)
+    server.kill()
+    web.process.await_stderr("cannot reach its bag")
+    web.post("/v1/jobs", json={"command": "true", "directory": "/", "range": "no range"}, status=503)
+
+
 def test_a_gateway_stops_although_calls_are_open(bag, web):
     server = bag.spawn(CALCULATOR, "serve")
     web.post(CALLS + "add", json=[1, 2], status=200)

@@ -63,7 +63,8 @@ def test_pre_emption_and_expiry_cost_no_retry(bag, slurm):
     assert {"PREEMPTED", "TIMEOUT"} <= set(slurm("squeue", "--noheader", "--format=%T", "--states=all"))
 
 
-@pytest.mark.parametrize("cores, memory, size", [(2, "10M", "8 40M"), (1, "300M", "3 900M")], ids=["pending", "refused"])
+@pytest.mark.parametrize("cores, memory, size", [(2, "10M", "8 40M"), (1, "300M", "3 900M")],
+                         ids=["pending", "refused"])
 def test_a_size_that_no_node_has_is_cut_down_to_one_that_it_has(bag, slurm, cores, memory, size):
     bag.server("--listen", "127.0.0.1:0")
     bag("fleet", "add", "slurm", "--max-workers", 1, "--cores", 16)

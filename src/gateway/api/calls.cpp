@@ -118,7 +118,7 @@ class ArgumentCheck final : public workflow::JsonVisitor {
 
 class Calls {
  public:
-  explicit Calls(const Context& context) : loop_(context.loop), address_(context.address), bag_(context.bag) {}
+  explicit Calls(const Context& context) : loop_(context.loop), address_(context.address) {}
   Calls(const Calls&) = delete;
   Calls& operator=(const Calls&) = delete;
   ~Calls() {
@@ -133,10 +133,6 @@ class Calls {
     workflow::walk_json(arguments, "The body", check);
     rpc::ProxyOptions options{.waits_for_server = call.integer("wait", 0, 1) != 0, .codec = &codec::json()};
     options.timeout = call.duration("timeout", longest_call).value_or(options.timeout);
-    // Calls have a connection of their own, which would hold this one for the bag's return, with its token unchecked.
-    if (bag_ != nullptr && bag_->refuses()) {
-      return call.exchange.respond(failure(503, "unreachable", "The bag does not answer. The call was not run."));
-    }
     if (!client_) client_.emplace(transport_ = std::make_shared<CuttableTransport>(address_));
     const rpc::DynamicProxy proxy(*client_, call.path("interface"), std::move(options));
     const auto answer = [&loop = loop_, exchange = call.exchange](Outcome<std::string> outcome) {
@@ -152,7 +148,6 @@ class Calls {
  private:
   net::Loop& loop_;
   const Address& address_;
-  const BagLink* bag_;
   std::shared_ptr<CuttableTransport> transport_;
   std::optional<rpc::Client> client_;
 };

@@ -156,7 +156,7 @@ class Scrape : public std::enable_shared_from_this<Scrape> {
 
 Part add_metrics(const Context& context) {
   const auto scrape = [&context](Call& call) { std::make_shared<Scrape>(context, call.exchange)->start(); };
-  context.router.add({"GET", "/metrics", Right::read, "", {}, scrape});
+  context.router.add({"GET", "/metrics", Right::read, "", {}, scrape, true});
   return nullptr;
 }
 
