@@ -59,8 +59,8 @@ class Tree::Hashing {
 
 Tree::Tree(std::string path) : path_(std::move(path)), entries_{{.stamp = Stamp::of(path_)}} {
   // The list grows meanwhile. A directory that links lead back to is listed only once.
-  for (std::size_t next = 0; next < entries_.size(); ++next) {
-    const Entry entry = entries_[next];
+  for (std::size_t next = 0; next < entries_.size();) {
+    const Entry entry = entries_[next++];
     if (entry.stamp.kind == Stamp::Kind::directory && !listings_.contains(entry.stamp.identity))
       listings_[entry.stamp.identity] = list(entry.name);
   }
