@@ -121,7 +121,7 @@ def test_a_killed_client_leaves_a_whole_job_or_none(bag):
 
 
 def test_a_killed_run_can_be_resumed(bag):
-    command = ["--range", "1..4", "-j", 1, "--", "sh", "-c", 'echo {} >> ran; [ {} -lt 3 ] || sleep "$NAP"']
+    command = ["--range", "1..4", "-j", 1, "--", "sh", "-c", 'echo {} >> ran; [ {} -lt 3 ] || sleep `printenv NAP`']
     run = bag.start("run", *command, env={"NAP": "600"})
     until(lambda: len(lines_of(bag / "ran")) == 3 and bag.job("sh")["ok"] == 2)
     run.kill()
