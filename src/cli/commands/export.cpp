@@ -1,6 +1,6 @@
 #include "cli/bag_client.h"
 #include "cli/command.h"
-#include "cli/export/ended_job.h"
+#include "cli/export/exporter.h"
 #include "cli/output_file.h"
 
 namespace taskbag::cli {
@@ -11,22 +11,19 @@ Exit run(const Arguments& arguments, Console& console) {
   const bool is_trace = arguments.choice("--format", {"wfformat", "perfetto"}) == "wfformat";
   if (arguments.json()) arguments.refuse_any({"--out"}, "writes to a file, and --json to stdout. Leave one out.");
   BagClient bag(with_bag(arguments), console);
-  EndedJob job{.summary = bag.find_job(arguments.text("JOB"))};
-  if (job.summary.ended() == 0) {
-    refuse(R"(The job "{}" has not ended. Wait for it with: {})", job.summary.name(), bag.hint("wait", job.summary));
+  const pb::JobSummary job = bag.find_job(arguments.text("JOB"));
+  if (job.ended() == 0) {
+    refuse(R"(The job "{}" has not ended. Wait for it with: {})", job.name(), bag.hint("wait", job));
   }
-  if (is_trace && job.summary.total() == 0) {
-    refuse(R"(The job "{}" has no tasks, and a WfFormat trace needs one. Export another job.)", job.summary.name());
+  if (is_trace && job.total() == 0) {
+    refuse(R"(The job "{}" has no tasks, and a WfFormat trace needs one. Export another job.)", job.name());
   }
-  pb::ListResults request = results_of(job.summary);
+  pb::ListResults request = results_of(job);
   request.set_with_commands(is_trace);
   request.set_with_parents(is_trace);
-  bag.for_each_page(std::move(request), [&](pb::ResultPage& page) {
-    job.directory = page.directory();
-    job.policies.insert(job.policies.end(), page.policies().begin(), page.policies().end());
-    for (pb::ResultPage::Row& row : *page.mutable_rows()) job.tasks.push_back(std::move(row));
-  });
-  const std::string document = is_trace ? wfformat_trace(job) : perfetto_timeline(job);
+  const std::unique_ptr<Exporter> exporter = is_trace ? wfformat_trace() : perfetto_timeline();
+  bag.for_each_page(std::move(request), [&](pb::ResultPage& page) { exporter->add(page); });
+  const std::string document = exporter->document(job);
   if (const std::string file = arguments.text("--out", "-"); file != "-") {
     write_output(file, document);
   } else {

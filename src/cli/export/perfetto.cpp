@@ -1,15 +1,22 @@
 #include <algorithm>
 #include <map>
 #include <set>
+#include <utility>
 
-#include "cli/export/ended_job.h"
+#include "cli/export/exporter.h"
 #include "view/job_view.h"
 
 namespace taskbag::cli {
 
 namespace {
 
-using TaskRow = pb::ResultPage::Row;
+struct Slice {
+  std::int64_t started = 0;
+  std::int64_t ended = 0;
+  std::string name;
+  pb::State state = pb::OK;
+  Json facts;
+};
 
 // Perfetto drops slices that overlap within a thread, so each task takes the first lane that is free at its start.
 class Lanes {
@@ -17,12 +24,12 @@ class Lanes {
   std::size_t count() const { return busy_.size() + free_.size(); }
 
   // Tasks come in the order of their starts.
-  std::size_t take(const pb::Result& result) {
-    for (; !busy_.empty() && busy_.begin()->first <= result.started(); busy_.erase(busy_.begin())) {
+  std::size_t take(const Slice& slice) {
+    for (; !busy_.empty() && busy_.begin()->first <= slice.started; busy_.erase(busy_.begin())) {
       free_.insert(busy_.begin()->second);
     }
     const std::size_t lane = free_.empty() ? count() : free_.extract(free_.begin()).value();
-    busy_.emplace(result.ended(), lane);
+    busy_.emplace(slice.ended, lane);
     return lane;
   }
 
@@ -39,37 +46,48 @@ Json naming(std::string_view what, std::size_t process, std::size_t thread, std:
   return event("M", what, process, thread).set("args", Json::object().set("name", name));
 }
 
+class Timeline final : public Exporter {
+ public:
+  void add(pb::ResultPage& page) override {
+    for (const pb::ResultPage::Row& task : page.rows()) {
+      const pb::Result& result = task.result();
+      if (!has_run(result)) continue;
+      workers_[result.worker()].push_back(
+          {result.started(), result.ended(), task.step().id(), result.state(), task_json(task)});
+      first_start_ = std::min(first_start_, result.started());
+    }
+  }
+
+  std::string document(const pb::JobSummary& job) override {
+    const std::int64_t origin = std::min(job.submitted(), first_start_);  // A kept result is older than its job.
+    Json events = Json::array();
+    std::size_t process = 1;  // Processes and threads share one range of ids, as they do in a kernel.
+    for (auto& [worker, slices] : workers_) {
+      std::ranges::sort(slices, {}, [](const Slice& slice) { return std::pair(slice.started, slice.ended); });
+      events.add(naming("process_name", process, process, worker));
+      Lanes lanes;
+      for (const Slice& slice : std::exchange(slices, {})) {
+        events.add(event("X", slice.name, process, process + 1 + lanes.take(slice))
+                       .set("cat", state_name(slice.state))
+                       .set("ts", slice.started - origin)
+                       .set("dur", slice.ended - slice.started)
+                       .set("args", slice.facts));
+      }
+      for (std::size_t lane = 1; lane <= lanes.count(); ++lane) {
+        events.add(naming("thread_name", process, process + lane, "lane " + std::to_string(lane)));
+      }
+      process += lanes.count() + 1;
+    }
+    return joined({R"({"traceEvents": )", events.text(), R"(, "displayTimeUnit": "ms"})", "\n"});
+  }
+
+ private:
+  std::map<std::string, std::vector<Slice>> workers_;
+  std::int64_t first_start_ = INT64_MAX;
+};
+
 }  // namespace
 
-std::string perfetto_timeline(const EndedJob& job) {
-  std::map<std::string_view, std::vector<const TaskRow*>> workers;
-  std::int64_t origin = job.summary.submitted();
-  for (const TaskRow& task : job.tasks) {
-    if (!has_run(task.result())) continue;
-    workers[task.result().worker()].push_back(&task);
-    origin = std::min(origin, task.result().started());  // A kept result is older than its job.
-  }
-  Json events = Json::array();
-  std::size_t process = 1;  // Processes and threads share one range of ids, as they do in a kernel.
-  for (auto& [worker, tasks] : workers) {
-    std::ranges::sort(tasks, {},
-                      [](const TaskRow* task) { return std::pair(task->result().started(), task->result().ended()); });
-    events.add(naming("process_name", process, process, worker));
-    Lanes lanes;
-    for (const TaskRow* task : tasks) {
-      const pb::Result& result = task->result();
-      events.add(event("X", task->step().id(), process, process + 1 + lanes.take(result))
-                     .set("cat", state_name(result.state()))
-                     .set("ts", result.started() - origin)
-                     .set("dur", result.ended() - result.started())
-                     .set("args", task_json(*task)));
-    }
-    for (std::size_t lane = 1; lane <= lanes.count(); ++lane) {
-      events.add(naming("thread_name", process, process + lane, "lane " + std::to_string(lane)));
-    }
-    process += lanes.count() + 1;
-  }
-  return Json::object().set("traceEvents", events).set("displayTimeUnit", "ms").line();
-}
+std::unique_ptr<Exporter> perfetto_timeline() { return std::make_unique<Timeline>(); }
 
 }  // namespace taskbag::cli
