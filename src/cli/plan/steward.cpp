@@ -4,6 +4,7 @@
 #include <cmath>
 
 #include "cli/interruptions.h"
+#include "client/location.h"
 #include "client/values.h"
 #include "os/clock.h"
 
@@ -12,11 +13,6 @@ namespace taskbag::cli {
 namespace {
 
 using namespace std::chrono_literals;
-
-Address patient(Address address) {
-  address.first_patience = address.patience = Address().patience;
-  return address;
-}
 
 pb::Request notice_swap(std::uint64_t run, std::uint64_t version, const dispatch::PlanNotice* notice) {
   return client::swap_value(dispatch::PlanNotice::key(run), version, notice != nullptr ? notice->encode() : "");
@@ -29,7 +25,7 @@ Steward::Steward(BagClient& bag, Console& console, const fleet::Source& source, 
     : bag_(bag),
       console_(console),
       scale_(terms.scale),
-      session_(loop_, patient(bag.host().address()),
+      session_(loop_, client::with_steady_patience(bag.host().address(), Address().patience),
                {.on_connect = [this] { connect(); }, .on_push = [this](const pb::Reply& push) { receive(push); }}),
       rentals_(loop_, session_, source, console),
       spending_(std::move(spending)),
